@@ -1,0 +1,1 @@
+"""Building blocks of the networks. Features are channels-last: (batch, frames, bins, channels)."""

@@ -1,0 +1,1 @@
+"""Networks that others trained: speaker encoders, judges and enhancers."""
