@@ -38,7 +38,7 @@ class Settings(pydantic.BaseModel):
 
     @classmethod
     def parse(cls, values: object, source: object) -> Self:
-        """Check `values`. An error starts with `source`: the file, or the place in it, that they came from."""
+        """Check `values`. An error starts with `source`, which says where they came from."""
         try:
             return cls.model_validate(values)
         except pydantic.ValidationError as error:

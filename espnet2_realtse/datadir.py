@@ -16,7 +16,7 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True)
 class Sources:
-    """The data directories of one split that examples are mixed from. None means that there is no such data."""
+    """The data directories of one split that examples are mixed from. None: no such data."""
 
     speech: Path | None = None
     meetings: Path | None = None

@@ -1,4 +1,4 @@
-"""The `realtse` command. Each job is a module with `get_parser()` and `run(args)`, imported only when asked for."""
+"""The `realtse` command. Each job is a module with `get_parser()` and `run(args)`, imported on demand."""
 
 import argparse
 import importlib
