@@ -1,0 +1,66 @@
+"""Convolutions that are centred in frequency and see only the past in time."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from espnet2_realtse.layers.norms import CumulativeNorm
+
+
+def strided_count(count: int, stride: int) -> int:
+    """How many of `count` frames or bins a stride keeps: the first, and every `stride`-th after it."""
+    return (count + stride - 1) // stride
+
+
+class CausalConv(nn.Module):
+    """A square kernel whose newest frame is the output's. Its state is the last `kernel - 1` input frames."""
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        bins: int,
+        kernel: int,
+        *,
+        stride: int = 1,
+        groups: int = 1,
+        bias: bool,
+    ) -> None:
+        super().__init__()
+        self.history_shape = (kernel - 1, bins, inputs)
+        self.stride = stride
+        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, (0, kernel // 2), groups=groups, bias=bias)
+
+    def initial_state(self, batch: int) -> Tensor:
+        return self.conv.weight.new_zeros(batch, *self.history_shape)
+
+    def forward(self, x: Tensor, history: Tensor, position: int = 0) -> tuple[Tensor, Tensor]:
+        """`position` counts the frames before `x`, which tells a stride where it left off."""
+        frames = torch.cat([history.to(x.dtype), x], dim=1)
+        due = frames if self.stride == 1 else frames[:, -position % self.stride :]
+        y = self.conv(due.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        return y, frames[:, -self.history_shape[0] :]
+
+
+class DepthwiseState(NamedTuple):
+    history: Tensor
+    sums: Tensor
+
+
+class Depthwise(nn.Module):
+    """A causal 5x5 depthwise convolution, then `norm`."""
+
+    def __init__(self, norm: CumulativeNorm, bins: int, *, stride: int = 1, bias: bool = False) -> None:
+        super().__init__()
+        channels = len(norm.weight)
+        self.conv = CausalConv(channels, channels, bins, 5, stride=stride, groups=channels, bias=bias)
+        self.norm = norm
+
+    def initial_state(self, batch: int) -> DepthwiseState:
+        return DepthwiseState(self.conv.initial_state(batch), self.norm.initial_state(batch))
+
+    def forward(self, x: Tensor, state: DepthwiseState, position: int) -> tuple[Tensor, DepthwiseState]:
+        y, history = self.conv(x, state.history, position)
+        y, sums = self.norm(y, state.sums, strided_count(position, self.conv.stride))
+        return y, DepthwiseState(history, sums)

@@ -1,0 +1,167 @@
+"""One pass of the separator. It halves time and frequency, models both there, and rebuilds the detail.
+
+The published Swift-Net looks 12 frames ahead in each pass and normalises over the whole utterance. This one
+is causal: coarse frame j is made from fine frames up to 2j, and serves fine frames 2j and 2j + 1. `position`
+counts the fine frames before the input, so it also tells whether the input starts on an even frame.
+"""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from espnet2_realtse.layers.attention import AttentionState, CausalAttention
+from espnet2_realtse.layers.convolution import Depthwise, DepthwiseState, strided_count
+from espnet2_realtse.layers.sru import GroupedSru
+from espnet2_realtse.models.swiftnet.config import SwiftNetConfig
+
+
+class FrequencyPath(nn.Module):
+    """Bidirectional SRUs over the bins of each frame."""
+
+    def __init__(self, config: SwiftNetConfig) -> None:
+        super().__init__()
+        self.unfold, self.groups = config.unfold, config.groups
+        width = config.hidden // config.groups
+        self.norm = nn.LayerNorm(config.hidden)
+        self.sru = GroupedSru(config.groups, width * config.unfold, 2, width // 2, config.sru_layers)
+        self.fold = nn.ConvTranspose2d(config.hidden, config.hidden, (1, config.unfold))
+
+    def forward(self, x: Tensor) -> Tensor:
+        batch, frames = x.shape[:2]
+        grouped = self.norm(x).flatten(0, 1).unflatten(2, (self.groups, -1)).permute(2, 0, 1, 3)
+        windows = grouped.unfold(2, self.unfold, 1).transpose(3, 4).flatten(3)
+        y, _ = self.sru(windows, self.sru.initial_state(batch * frames))
+        y = y.permute(1, 2, 0, 3).flatten(2).unflatten(0, (batch, frames))
+        return self.fold(y.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+
+
+class TimePath(nn.Module):
+    """Forward SRUs over the frames of each bin."""
+
+    def __init__(self, config: SwiftNetConfig) -> None:
+        super().__init__()
+        self.bins, self.groups = config.bins(2), config.groups
+        width = config.hidden // config.groups
+        self.norm = nn.LayerNorm(config.hidden)
+        self.sru = GroupedSru(config.groups, width, 1, width, config.sru_layers)
+
+    def initial_state(self, batch: int) -> Tensor:
+        return self.sru.initial_state(batch * self.bins)
+
+    def forward(self, x: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
+        grouped = self.norm(x).unflatten(3, (self.groups, -1)).permute(3, 0, 2, 1, 4).flatten(1, 2)
+        y, cells = self.sru(grouped, cells)
+        return y.unflatten(1, (-1, self.bins)).permute(1, 3, 2, 0, 4).flatten(3), cells
+
+
+class InjectionState(NamedTuple):
+    local: DepthwiseState
+    gate: DepthwiseState
+    shift: DepthwiseState
+    last: Tensor
+    """The newest coarse frame's gate and shift, which an odd first frame still needs."""
+
+
+class Injection(nn.Module):
+    """Gates and shifts local features by coarse ones. `stride` is 1 where the local ones are fine, else 2."""
+
+    def __init__(self, config: SwiftNetConfig, stride: int) -> None:
+        super().__init__()
+        self.stride = stride
+        self.last_shape = (1 if stride == 1 else 0, config.bins(2), 2 * config.hidden)
+        self.local = Depthwise(config.norm(config.hidden, stride), config.bins(stride))
+        self.gate = Depthwise(config.norm(config.hidden, 2), config.bins(2))
+        self.shift = Depthwise(config.norm(config.hidden, 2), config.bins(2))
+
+    def initial_state(self, batch: int) -> InjectionState:
+        last = self.local.norm.weight.new_zeros(batch, *self.last_shape)
+        return InjectionState(
+            self.local.initial_state(batch),
+            self.gate.initial_state(batch),
+            self.shift.initial_state(batch),
+            last,
+        )
+
+    def forward(
+        self, x: Tensor, coarse: Tensor, state: InjectionState, position: int
+    ) -> tuple[Tensor, InjectionState]:
+        x, local = self.local(x, state.local, strided_count(position, self.stride))
+        gates, gate = self.gate(coarse, state.gate, strided_count(position, 2))
+        shifts, shift = self.shift(coarse, state.shift, strided_count(position, 2))
+        control, last = torch.cat([gates.sigmoid(), shifts], dim=3), state.last
+        if self.stride == 1:
+            control, last = _upsample(torch.cat([last, control], dim=1)), control[:, -1:]
+            control = control.narrow(1, 2 - position % 2, x.shape[1])[:, :, : x.shape[2]]
+        gates, shifts = control.chunk(2, dim=3)
+        return torch.addcmul(shifts, x, gates), InjectionState(local, gate, shift, last)
+
+
+def _upsample(x: Tensor) -> Tensor:
+    """Repeat every frame and every bin."""
+    return x[:, :, None, :, None].expand(-1, -1, 2, -1, 2, -1).flatten(3, 4).flatten(1, 2)
+
+
+def _pool(x: Tensor, previous: Tensor, position: int) -> Tensor:
+    """Average frames 2j - 1 and 2j, and three neighbouring bins (two at the edges)."""
+    frames = torch.cat([previous, x], dim=1)[:, position % 2 :].permute(0, 3, 1, 2)
+    return F.avg_pool2d(frames, (2, 3), 2, (0, 1), count_include_pad=False).permute(0, 2, 3, 1)
+
+
+class BlockState(NamedTuple):
+    sums: Tensor
+    fine: DepthwiseState
+    coarse: DepthwiseState
+    time: Tensor
+    attention: AttentionState
+    into_fine: InjectionState
+    into_coarse: InjectionState
+    merge: InjectionState
+
+
+class Block(nn.Module):
+    def __init__(self, config: SwiftNetConfig) -> None:
+        super().__init__()
+        channels, hidden = config.channels, config.hidden
+        # A depthwise 1x1 convolution, and initialised as one.
+        self.scale = nn.Parameter(torch.empty(channels).uniform_(-1, 1))
+        self.bias = nn.Parameter(torch.empty(channels).uniform_(-1, 1))
+        self.activation = nn.PReLU()
+        self.narrow = nn.Linear(channels, hidden)
+        self.narrow_norm = config.norm(hidden)
+        self.narrow_activation = nn.PReLU()
+        self.fine = Depthwise(config.norm(hidden), config.bins(), bias=True)
+        self.coarse = Depthwise(config.norm(hidden, 2), config.bins(), stride=2, bias=True)
+        self.frequency = FrequencyPath(config)
+        self.time = TimePath(config)
+        self.attention = CausalAttention(
+            hidden, config.bins(2), config.heads, config.query_width, config.memory(2)
+        )
+        self.into_fine = Injection(config, 1)
+        self.into_coarse = Injection(config, 2)
+        self.merge = Injection(config, 1)
+        self.widen = nn.Linear(hidden, channels)
+
+    def initial_state(self, batch: int) -> BlockState:
+        parts = [getattr(self, name) for name in ("narrow_norm", *BlockState._fields[1:])]
+        return BlockState(*(part.initial_state(batch) for part in parts))
+
+    def forward(self, x: Tensor, state: BlockState, position: int) -> tuple[Tensor, BlockState]:
+        residual = self.activation(torch.addcmul(self.bias, x, self.scale))
+        x, sums = self.narrow_norm(self.narrow(residual), state.sums, position)
+        fine, fine_state = self.fine(self.narrow_activation(x), state.fine, position)
+        coarse, coarse_state = self.coarse(fine, state.coarse, position)
+
+        context = coarse + _pool(fine, state.coarse.history[:, -1:], position)
+        context = context + self.frequency(context)
+        update, time = self.time(context, state.time)
+        context = context + update
+        update, attention = self.attention(context, state.attention)
+        context = context + update
+
+        x, into_fine = self.into_fine(fine, context, state.into_fine, position)
+        coarse, into_coarse = self.into_coarse(coarse, context, state.into_coarse, position)
+        x, merge = self.merge(x, coarse, state.merge, position)
+        state = BlockState(sums, fine_state, coarse_state, time, attention, into_fine, into_coarse, merge)
+        return self.widen(x + fine) + residual, state

@@ -1,0 +1,185 @@
+"""From audio to audio: encoder, bottleneck, lookahead, the passes, a complex mask, and the decoder."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from espnet2_realtse.layers.convolution import CausalConv
+from espnet2_realtse.layers.stft import Stft
+from espnet2_realtse.models.base import Cue, Extractor
+from espnet2_realtse.models.conditioners import Conditioner
+from espnet2_realtse.models.swiftnet.block import Block, BlockState
+from espnet2_realtse.models.swiftnet.config import SwiftNetConfig
+
+# Keeps the gradient of a magnitude finite at zero. Far below 16-bit noise, so that level does not matter.
+_POWER_FLOOR = 1e-14
+
+
+def _magnitude(spectrum: Tensor) -> Tensor:
+    return (spectrum.square().sum(3, keepdim=True) + _POWER_FLOOR).sqrt()
+
+
+def _raise_magnitude(spectrum: Tensor, power: float) -> Tensor:
+    return spectrum if power == 1 else spectrum * _magnitude(spectrum) ** (power - 1)
+
+
+class Lookahead(nn.Module):
+    """A BLSTM inside each chunk of frames, the only part that sees ahead. Ours: it runs on each bin alone."""
+
+    def __init__(self, config: SwiftNetConfig) -> None:
+        super().__init__()
+        self.chunk_frames = config.chunk_frames
+        self.lstm = nn.LSTM(
+            config.channels, config.lookahead_units, config.lookahead_layers, bidirectional=True
+        )
+        self.projection = nn.Linear(2 * config.lookahead_units, config.channels)
+        self.norm = nn.LayerNorm(config.channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        chunks = x.reshape(-1, self.chunk_frames, *x.shape[2:]).transpose(0, 1)
+        y, _ = self.lstm(chunks.flatten(1, 2))
+        return x + self.norm(self.projection(y)).view(chunks.shape).transpose(0, 1).reshape(x.shape)
+
+
+class EncoderState(NamedTuple):
+    history: Tensor
+    sums: Tensor
+
+
+class Encoder(nn.Module):
+    """Gives the features that the mask will multiply, and the bottleneck's, which the passes read."""
+
+    def __init__(self, config: SwiftNetConfig, extra_planes: int) -> None:
+        super().__init__()
+        self.compression = config.compression
+        self.conv = CausalConv(3 + extra_planes, config.channels, config.bins(), 3, bias=False)
+        nn.init.xavier_uniform_(self.conv.conv.weight)
+        self.norm = config.norm(config.channels)
+        self.bottleneck = nn.Linear(config.channels, config.channels)
+
+    def initial_state(self, batch: int) -> EncoderState:
+        return EncoderState(self.conv.initial_state(batch), self.norm.initial_state(batch))
+
+    def forward(
+        self, spectrum: Tensor, extra: Tensor, state: EncoderState, position: int
+    ) -> tuple[Tensor, Tensor, EncoderState]:
+        magnitudes = torch.cat([_magnitude(spectrum), extra.float().clamp(min=_POWER_FLOOR**0.5)], dim=3)
+        planes = torch.cat(
+            [_raise_magnitude(spectrum, self.compression), magnitudes**self.compression], dim=3
+        )
+        encoded, history = self.conv(planes, state.history)
+        x, sums = self.norm(encoded, state.sums, position)
+        return encoded, self.bottleneck(x.relu()), EncoderState(history, sums)
+
+
+class Decoder(nn.Module):
+    """Masks the encoder's features, read as complex numbers, and turns them into a spectrum."""
+
+    def __init__(self, config: SwiftNetConfig) -> None:
+        super().__init__()
+        self.compression = config.compression
+        self.mask = nn.Sequential(nn.PReLU(), nn.Linear(config.channels, config.channels), nn.ReLU())
+        # At stride 1, Swift-Net's transposed convolution is a plain one with its kernel flipped.
+        self.conv = CausalConv(config.channels, 2, config.bins(), 3, bias=False)
+        nn.init.xavier_uniform_(self.conv.conv.weight)
+
+    def forward(self, x: Tensor, encoded: Tensor, history: Tensor) -> tuple[Tensor, Tensor]:
+        (a, b), (c, d) = self.mask(x).chunk(2, dim=3), encoded.chunk(2, dim=3)
+        spectrum, history = self.conv(torch.cat([a * c - b * d, a * d + b * c], dim=3), history)
+        return _raise_magnitude(spectrum.float(), 1 / self.compression), history
+
+
+class SwiftNetState(NamedTuple):
+    position: int
+    """Frames so far."""
+    analysis: Tensor
+    encoder: EncoderState
+    passes: tuple[BlockState, ...]
+    decoder: Tensor
+    synthesis: Tensor
+
+
+class SwiftNet(Extractor):
+    Config = SwiftNetConfig
+    config: SwiftNetConfig
+
+    def __init__(self, config: SwiftNetConfig) -> None:
+        super().__init__(config)
+        self.stft = Stft(config.window, config.hop)
+        self.block_size, self.delay = config.chunk_frames * config.hop, self.stft.delay
+        self.conditioner = Conditioner(
+            config.conditioner,
+            channels=config.channels,
+            bands=config.bins(),
+            window=config.window,
+            hop=config.hop,
+        )
+        self.encoder = Encoder(config, self.conditioner.extra_planes)
+        self.lookahead = Lookahead(config) if config.lookahead_layers else nn.Identity()
+        blocks = [Block(config) for _ in range(1 if config.share_weights else config.passes)]
+        self.blocks = nn.ModuleList(blocks)
+        self.passes = [blocks[index % len(blocks)] for index in range(config.passes)]
+        self.decoder = Decoder(config)
+
+    def enroll(self, wave: Tensor, lengths: Tensor) -> Cue:
+        return self.conditioner.enroll(wave, lengths, self._encode_enrollment)
+
+    def _encode_enrollment(self, wave: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        """The encoder is causal, so the frames that end inside an enrollment know nothing of its padding."""
+        batch, hop = wave.shape[0], self.stft.hop
+        spectrum, _ = self.stft.analyse(F.pad(wave, (0, -wave.shape[1] % hop)), self.stft.initial_tail(batch))
+        extra = spectrum.new_zeros(*spectrum.shape[:3], self.conditioner.extra_planes)
+        return self.encoder(spectrum, extra, self.encoder.initial_state(batch), 0)[1], lengths // hop
+
+    def initial_state(self, batch: int) -> SwiftNetState:
+        return SwiftNetState(
+            position=0,
+            analysis=self.stft.initial_tail(batch),
+            encoder=self.encoder.initial_state(batch),
+            passes=tuple(block.initial_state(batch) for block in self.passes),
+            decoder=self.decoder.conv.initial_state(batch),
+            synthesis=self.stft.initial_tail(batch),
+        )
+
+    def step(self, audio: Tensor, cue: Cue, state: SwiftNetState) -> tuple[Tensor, SwiftNetState]:
+        position = state.position
+        spectrum, analysis = self.stft.analyse(audio, state.analysis)
+        extra = self.conditioner.planes(spectrum, cue)
+        encoded, bottleneck, encoder = self._run(self.encoder, spectrum, extra, state.encoder, position)
+        x = bottleneck = self._fuse(self._run(self.lookahead, bottleneck), cue, after=0)
+        passes = []
+        for index, (block, block_state) in enumerate(zip(self.passes, state.passes, strict=True)):
+            x, block_state = self._run(block, x + bottleneck if index else x, block_state, position)
+            x = self._fuse(x, cue, after=index + 1)
+            passes.append(block_state)
+        spectrum, decoder = self._run(self.decoder, x, encoded, state.decoder)
+        audio, synthesis = self.stft.synthesise(spectrum, state.synthesis)
+        position += spectrum.shape[1]
+        return audio, SwiftNetState(position, analysis, encoder, tuple(passes), decoder, synthesis)
+
+    def _fuse(self, x: Tensor, cue: Cue, after: int) -> Tensor:
+        return self.conditioner.fuse(x, cue) if after in self.config.cue_after else x
+
+    def _run(self, part: nn.Module, *inputs: object) -> Any:
+        """Call a part; in training, compiled and with checkpointed activations if the settings ask."""
+        if not (self.training and torch.is_grad_enabled()):
+            return part(*inputs)
+        # torch.compile does not take LSTMs.
+        call = (
+            _compiled(type(part))
+            if self.config.compile and part is not self.lookahead
+            else type(part).forward
+        )
+        if self.config.checkpoint_activations:
+            return checkpoint(call, part, *inputs, use_reentrant=False)
+        return call(part, *inputs)
+
+
+@functools.cache
+def _compiled(kind: type[nn.Module]) -> Callable[..., Any]:
+    return torch.compile(kind.forward, dynamic=False)
