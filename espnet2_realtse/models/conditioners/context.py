@@ -1,0 +1,45 @@
+"""The context: each band of each frame attends to the speaker encoder's frames (Zhang et al., 2025)."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from espnet2_realtse.errors import InputError
+from espnet2_realtse.models.base import Cue
+from espnet2_realtse.models.conditioners.config import ContextConfig
+from espnet2_realtse.models.conditioners.embedding import small_linear
+
+
+class Context(nn.Module):
+    """The result multiplies the features. The frames are projected `views` times: once, or once a band."""
+
+    def __init__(self, config: ContextConfig, frame_size: int, channels: int, views: int) -> None:
+        super().__init__()
+        if channels % config.heads:
+            raise InputError(f"conditioner.context: {config.heads} heads do not divide {channels} channels")
+        self.heads = config.heads
+        self.views = nn.ModuleList(nn.Linear(frame_size, channels) for _ in range(views))
+        self.query, self.key, self.value, self.output = (nn.Linear(channels, channels) for _ in range(4))
+        self.scale = small_linear(channels, channels, bias=1)
+
+    def _split_heads(self, tokens: Tensor) -> Tensor:
+        """(batch, views, tokens, channels) to (batch, views * heads, tokens, channels of a head)."""
+        return tokens.unflatten(3, (self.heads, -1)).transpose(2, 3).flatten(1, 2)
+
+    def enroll(self, frames: Tensor, valid: Tensor) -> Cue:
+        tokens = torch.stack([view(frames) for view in self.views], dim=1)
+        keys, values = self._split_heads(self.key(tokens)), self._split_heads(self.value(tokens))
+        return {"context_keys": keys.float(), "context_values": values.float(), "context_valid": valid}
+
+    def forward(self, features: Tensor, cue: Cue) -> Tensor:
+        batch, frames, bands, channels = features.shape
+        queries = self.query(features).transpose(1, 2).reshape(batch, len(self.views), -1, channels)
+        attended = F.scaled_dot_product_attention(
+            self._split_heads(queries),
+            cue["context_keys"],
+            cue["context_values"],
+            cue["context_valid"][:, None, None],
+        )
+        attended = attended.unflatten(1, (-1, self.heads)).transpose(2, 3)
+        attended = attended.reshape(batch, bands, frames, channels).transpose(1, 2)
+        return features * self.scale(self.output(attended))

@@ -1,0 +1,23 @@
+"""Statistics of batches whose items are padded on the right. They are float32 and ignore the padding."""
+
+import torch
+from torch import Tensor
+
+
+def valid_mask(lengths: Tensor, size: int) -> Tensor:
+    """(batch, size), true where an item has not ended.
+
+    >>> valid_mask(torch.tensor([1, 3]), 3).tolist()
+    [[True, False, False], [True, True, True]]
+    """
+    return torch.arange(size, device=lengths.device) < lengths[:, None]
+
+
+def masked_mean(values: Tensor, valid: Tensor, dim: int | tuple[int, ...]) -> Tensor:
+    """The mean over `dim`, which is kept, of the values where `valid` (which broadcasts) is true."""
+    total = torch.where(valid, values.float(), 0.0).sum(dim, keepdim=True)
+    return total / valid.expand_as(values).sum(dim, keepdim=True).clamp(min=1)
+
+
+def masked_softmax(scores: Tensor, valid: Tensor, dim: int = -1) -> Tensor:
+    return torch.where(valid, scores.float(), -1e30).softmax(dim)
