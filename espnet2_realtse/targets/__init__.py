@@ -1,0 +1,1 @@
+"""Stage 2: the cleaned mirror of meetings, cleaned speech, and pseudo-targets for far-field recordings."""
