@@ -6,6 +6,8 @@ Shapes use G groups, N sequences, L steps, D directions and H units. The second 
 import torch
 from torch import Tensor, nn
 
+from espnet2_realtse.layers import kernels
+
 
 def plain_recurrence(gates: Tensor, skip: Tensor, peepholes: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
     """The definition of the recurrence, to which every kernel is held.
@@ -40,6 +42,8 @@ def recurrence(gates: Tensor, skip: Tensor, peepholes: Tensor, cell: Tensor) -> 
         from espnet2_realtse.layers.sru_cuda import fused_recurrence
 
         return fused_recurrence(gates, skip, peepholes, cell)
+    if kernels.fit(gates):
+        return kernels.sru.recurrence(gates, skip, peepholes, cell)
     return plain_recurrence(gates, skip, peepholes, cell)
 
 

@@ -1,0 +1,53 @@
+"""CPU kernels in numba, and the rule for when a layer uses one in place of its plain torch form.
+
+A layer asks `fit` or `fit_inference`, then calls `kernels.<module>.<function>`. The modules load on first
+use, so that whoever runs no kernel does not import numba.
+"""
+
+import contextlib
+import importlib
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+LANES = 8
+"""Numbers in a vector. Most kernels need a channel count that is a multiple of this."""
+
+_enabled = True
+
+
+@contextlib.contextmanager
+def plain_forms() -> Iterator[None]:
+    """Switch the kernels off, in all threads. For tests and benchmarks."""
+    global _enabled
+    before, _enabled = _enabled, False
+    try:
+        yield
+    finally:
+        _enabled = before
+
+
+def fit(x: Tensor, channels: int = LANES) -> bool:
+    """Whether kernels can take `x`: it holds real numbers on the CPU, and nothing is recording a graph."""
+    return (
+        not torch.compiler.is_compiling()
+        and _enabled
+        and channels % LANES == 0
+        and type(x) is Tensor
+        and x.is_cpu
+        and x.dtype is not torch.float64
+        and not torch._C._is_tracing()
+    )
+
+
+def fit_inference(x: Tensor, channels: int = LANES) -> bool:
+    """`fit`, for kernels that have no backward pass."""
+    return not torch.is_grad_enabled() and fit(x, channels)
+
+
+def __getattr__(name: str) -> Any:
+    if name.startswith("_"):
+        raise AttributeError(name)
+    return importlib.import_module(f"{__name__}.{name}")

@@ -1,0 +1,210 @@
+"""A vector type for numba, and the decorator that compiles and caches a kernel.
+
+LLVM vectorises loops over 16 to 64 channels poorly, so the kernels spell their vectors out. These are
+LLVM's portable vectors, which it maps to AVX2, AVX-512 or NEON. A number that meets a vector fills its lanes.
+`load` and `store` check no bounds, and need an array whose last axis is contiguous.
+"""
+
+import contextlib
+import operator
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from espnet2_realtse.layers.kernels import LANES
+
+_FINGERPRINT = zlib.crc32(Path(__file__).read_bytes())
+
+inline = numba.njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+"""For the helpers of a kernel."""
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile on first use, and keep the result beside the source or else in the user's cache folder.
+
+    numba renews a cached kernel when the kernel's own file changes, and the fingerprint adds this file.
+    So a kernel must call nothing from a third one.
+    """
+    function.__qualname__ += f"_{_FINGERPRINT:x}"
+    compiled = numba.njit(
+        function, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"}, no_cfunc_wrapper=True
+    )
+    with contextlib.suppress(RuntimeError):  # No folder is writable, so each process compiles.
+        compiled.enable_caching()
+    return compiled
+
+
+class VectorType(types.Type):
+    def __init__(self, element: types.Number, count: int) -> None:
+        self.element, self.count = element, count
+        super().__init__(f"{element}x{count}")
+
+
+@register_model(VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: VectorType) -> None:
+        element = manager.lookup(kind.element).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(element, kind.count))
+
+
+type Vector = Any
+type Emitter = Callable[..., ir.Value | None]
+FLOATS = VectorType(types.float32, LANES)
+
+
+def primitive(result: Callable[..., types.Type | None]) -> Callable[[Emitter], Callable[..., Any]]:
+    """Make a function for kernels from `emit(context, builder, signature, *values)`, which writes LLVM IR.
+
+    `result` maps the types of the arguments to that of the result.
+    """
+
+    def define(emit: Emitter) -> Callable[..., Any]:
+        def function(*arguments: object) -> Any:
+            raise TypeError(f"{emit.__name__} runs only inside a kernel")
+
+        @lower_builtin(function, types.VarArg(types.Any))
+        def lower(context: Any, builder: ir.IRBuilder, signature: Any, values: list[ir.Value]) -> ir.Value:
+            value = emit(context, builder, signature, *values)
+            return context.get_dummy_value() if value is None else value
+
+        class Template(numba.core.typing.templates.AbstractTemplate):
+            key = function
+
+            def generic(self, arguments: tuple[types.Type, ...], keywords: object) -> Any:
+                arguments = tuple(map(types.unliteral, arguments))
+                return numba.core.typing.signature(result(*arguments), *arguments)
+
+        numba.core.typing.templates.infer_global(function, types.Function(Template))
+        return function
+
+    return define
+
+
+def shuffle(builder: ir.IRBuilder, vector: ir.Value, lanes: list[int]) -> ir.Value:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), len(lanes))(lanes))
+
+
+def as_vector(context: Any, builder: ir.IRBuilder, value: ir.Value, kind: Any, like: VectorType) -> ir.Value:
+    if isinstance(kind, VectorType):
+        return value
+    empty = context.get_value_type(like)(ir.Undefined)
+    number = context.cast(builder, value, kind, like.element)
+    return shuffle(builder, builder.insert_element(empty, number, ir.IntType(32)(0)), [0] * like.count)
+
+
+def _operands(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> list[ir.Value]:
+    pairs = zip(values, signature.args, strict=True)
+    return [as_vector(context, builder, value, kind, signature.return_type) for value, kind in pairs]
+
+
+def _first_vector(*kinds: types.Type) -> VectorType | None:
+    return next((kind for kind in kinds if isinstance(kind, VectorType)), None)
+
+
+def _define_operator(name: str, instruction: str) -> None:
+    def lower(context: Any, builder: ir.IRBuilder, signature: Any, values: list[ir.Value]) -> ir.Value:
+        return getattr(builder, instruction)(
+            *_operands(context, builder, signature, values), flags=["contract"]
+        )
+
+    for function in (getattr(operator, name), getattr(operator, f"i{name}")):
+        type_callable(function)(lambda context: lambda a, b: _first_vector(a, b))
+        for pair in [(VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)]:
+            lower_builtin(function, *pair)(lower)
+
+
+for _name, _instruction in [("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv")]:
+    _define_operator(_name, _instruction)
+
+
+def _address(context: Any, builder: ir.IRBuilder, kinds: Any, values: Any, vector: ir.Type) -> ir.Value:
+    """`kinds` and `values` describe an array and then its index."""
+    index = [context.cast(builder, *pair, types.intp) for pair in zip(values[1:], kinds[1:], strict=True)]
+    array = context.make_array(kinds[0])(context, builder, values[0])
+    return builder.bitcast(
+        cgutils.get_item_pointer(context, builder, kinds[0], array, index), vector.as_pointer()
+    )
+
+
+def loader(count: int) -> Callable[..., Vector]:
+    """`load(array, *index)`: the `count` numbers that start at an index."""
+
+    @primitive(lambda array, *index: VectorType(array.dtype, count))
+    def load(context: Any, builder: ir.IRBuilder, signature: Any, *values: ir.Value) -> ir.Value:
+        vector = context.get_value_type(signature.return_type)
+        return builder.load(_address(context, builder, signature.args, values, vector), align=2)
+
+    return load
+
+
+load = loader(LANES)
+
+
+@primitive(lambda *kinds: types.none)
+def store(context: Any, builder: ir.IRBuilder, signature: Any, vector: ir.Value, *values: ir.Value) -> None:
+    """`store(vector, array, *index)`."""
+    builder.store(vector, _address(context, builder, signature.args[1:], values, vector.type), align=2)
+
+
+@primitive(lambda number: FLOATS)
+def fill(context: Any, builder: ir.IRBuilder, signature: Any, number: ir.Value) -> ir.Value:
+    return _operands(context, builder, signature, [number])[0]
+
+
+@primitive(_first_vector)
+def if_above(context: Any, builder: ir.IRBuilder, signature: Any, *values: ir.Value) -> ir.Value:
+    """`if_above(a, b, then, otherwise)`, lane by lane. A NaN is not above anything."""
+    a, b, then, otherwise = _operands(context, builder, signature, values)
+    return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
+
+
+@primitive(lambda vector: vector.element)
+def total(context: Any, builder: ir.IRBuilder, signature: Any, vector: ir.Value) -> ir.Value:
+    """The sum of the lanes."""
+    while (count := vector.type.count) > 1:
+        halves = (shuffle(builder, vector, list(range(at, at + count // 2))) for at in (0, count // 2))
+        vector = builder.fadd(*halves)
+    return builder.extract_element(vector, ir.IntType(32)(0))
+
+
+ROUNDER = 1.5 * 2**23
+"""Added to a float32, this leaves the nearest integer in the low bits."""
+
+
+@primitive(_first_vector)
+def _low_bits_as_exponent(context: Any, builder: ir.IRBuilder, signature: Any, x: ir.Value) -> ir.Value:
+    integers = ir.VectorType(ir.IntType(32), LANES)
+    return builder.bitcast(builder.shl(builder.bitcast(x, integers), integers([23] * LANES)), x.type)
+
+
+@inline
+def _exp2(x: Vector) -> Vector:
+    """To 3e-7. It stops at 2 ** -60 and 2 ** 60, short of denormal numbers, which are slow. NaN stays NaN."""
+    x = if_above(x, 60, 60, x)
+    x = if_above(-60, x, -60, x)
+    whole = x + (ROUNDER + 127)
+    f = x - (whole - (ROUNDER + 127))
+    power = 1 + f * (0.69314697 + f * (0.2402212 + f * (0.05550713 + f * (0.00967554 + f * 0.00132765))))
+    return power * _low_bits_as_exponent(whole)
+
+
+@inline
+def exp(x: Vector) -> Vector:
+    return _exp2(x * 1.442695041)
+
+
+@inline
+def sigmoid(x: Vector) -> Vector:
+    return 1 / (1 + _exp2(x * -1.442695041))
+
+
+@inline
+def tanh(x: Vector) -> Vector:
+    return 2 / (1 + _exp2(x * -2.885390082)) - 1

@@ -1,0 +1,102 @@
+"""The SRU recurrence, each way. The shapes are those of `layers.sru.plain_recurrence`."""
+
+import numpy as np
+import torch.nn.functional as F
+from torch import Tensor
+
+from espnet2_realtse.layers.kernels import LANES
+from espnet2_realtse.layers.kernels.arrays import Array, differentiable, empty
+from espnet2_realtse.layers.kernels.simd import Vector, inline, kernel, load, sigmoid, store
+
+# A step waits for the one before, so this many sequences advance together and fill the wait.
+_TOGETHER = 4
+
+
+@inline
+def _gate(gates: Array, peepholes: Array, cell: Vector, which: int, at: tuple[int, ...]) -> Vector:
+    """The forget gate (0) or the reset gate (1)."""
+    g, n, t, d, h = at
+    drive = load(gates, g, n, t, d, 1 + which, h) + load(peepholes, g, d, 2 + which, h)
+    return sigmoid(drive + load(peepholes, g, d, which, h) * cell)
+
+
+@kernel
+def _advance(gates: Array, skip: Array, peepholes: Array, cell: Array, y: Array, past: Array) -> None:
+    """Updates `cell`. Unless `past` is empty, it receives the cell before each step."""
+    groups, sequences, steps, directions, units = skip.shape
+    for g in range(groups):
+        for first in range(0, sequences, _TOGETHER):
+            for step in range(steps):
+                for d in range(directions):
+                    t = steps - 1 - step if d else step
+                    for h in range(0, units, LANES):
+                        for n in range(first, min(first + _TOGETHER, sequences)):
+                            c = load(cell, g, n, d, h)
+                            if past.size:
+                                store(c, past, g, n, t, d, h)
+                            forget = _gate(gates, peepholes, c, 0, (g, n, t, d, h))
+                            reset = _gate(gates, peepholes, c, 1, (g, n, t, d, h))
+                            u, x = load(gates, g, n, t, d, 0, h), load(skip, g, n, t, d, h)
+                            c = u + forget * (c - u)
+                            store(c, cell, g, n, d, h)
+                            store(x + reset * (c - x), y, g, n, t, d, h)
+
+
+@kernel
+def _retreat(
+    gates: Array, skip: Array, peepholes: Array, past: Array, d_y: Array,
+    d_gates: Array, d_skip: Array, d_peepholes: Array, d_cell: Array,
+) -> None:  # fmt: skip
+    """`d_cell` goes from the last cell's gradient to the first one's. `d_peepholes` is for each sequence."""
+    groups, sequences, steps, directions, units = skip.shape
+    for g in range(groups):
+        for n in range(sequences):
+            for step in range(steps):
+                for d in range(directions):
+                    t = step if d else steps - 1 - step
+                    for h in range(0, units, LANES):
+                        c, dy = load(past, g, n, t, d, h), load(d_y, g, n, t, d, h)
+                        forget = _gate(gates, peepholes, c, 0, (g, n, t, d, h))
+                        reset = _gate(gates, peepholes, c, 1, (g, n, t, d, h))
+                        u, x = load(gates, g, n, t, d, 0, h), load(skip, g, n, t, d, h)
+                        dc = load(d_cell, g, n, d, h) + dy * reset
+                        df = dc * ((c - u) * forget * (1 - forget))
+                        dr = dy * (u + forget * (c - u) - x) * reset * (1 - reset)
+                        store(dc * (1 - forget), d_gates, g, n, t, d, 0, h)
+                        store(df, d_gates, g, n, t, d, 1, h)
+                        store(dr, d_gates, g, n, t, d, 2, h)
+                        store(dy * (1 - reset), d_skip, g, n, t, d, h)
+                        store(load(d_peepholes, g, n, d, 0, h) + df * c, d_peepholes, g, n, d, 0, h)
+                        store(load(d_peepholes, g, n, d, 1, h) + dr * c, d_peepholes, g, n, d, 1, h)
+                        store(load(d_peepholes, g, n, d, 2, h) + df, d_peepholes, g, n, d, 2, h)
+                        store(load(d_peepholes, g, n, d, 3, h) + dr, d_peepholes, g, n, d, 3, h)
+                        dc = dc * forget + df * load(peepholes, g, d, 0, h) + dr * load(peepholes, g, d, 1, h)
+                        store(dc, d_cell, g, n, d, h)
+
+
+def _forward(training: bool, gates: Array, skip: Array, peepholes: Array, cell: Array) -> tuple[Array, ...]:
+    y, cell = empty(*skip.shape), cell.copy()
+    past = empty(*skip.shape) if training else y[:0]
+    _advance(gates, skip, peepholes, cell, y, past)
+    return y, cell, past
+
+
+def _backward(
+    gates: Array, skip: Array, peepholes: Array, cell: Array, past: Array, d_y: Array, d_cell: Array
+) -> tuple[Array, ...]:
+    d_gates, d_skip, d_cell = empty(*gates.shape), empty(*skip.shape), d_cell.copy()
+    d_peepholes = np.zeros((*cell.shape[:3], *peepholes.shape[2:]), np.float32)
+    _retreat(gates, skip, peepholes, past, d_y, d_gates, d_skip, d_peepholes, d_cell)
+    return d_gates, d_skip, d_peepholes.sum(1), d_cell
+
+
+_recurrence = differentiable(_forward, _backward, outputs=2)
+
+
+def recurrence(*inputs: Tensor) -> tuple[Tensor, Tensor]:
+    """Takes any number of units, since the plain form is a Python loop over the steps."""
+    units = inputs[0].shape[-1]
+    if units % LANES == 0:
+        return _recurrence(*inputs)
+    y, cell = _recurrence(*(F.pad(x, (0, -units % LANES)) for x in inputs))
+    return y[..., :units], cell[..., :units]
