@@ -1,5 +1,6 @@
 """Audio files in and out. Inside the package, audio is mono float32 at 16 kHz."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,8 @@ from espnet2_realtse.errors import InputError
 from espnet2_realtse.files import PathLike, atomic
 
 SAMPLE_RATE = 16000
+
+_UNKNOWN_LENGTH = 2**63 - 1  # of a FLAC file that was written to a pipe
 
 type Wave = npt.NDArray[np.float32]
 
@@ -32,19 +35,61 @@ def to_samples(seconds: float) -> int:
     return round(seconds * SAMPLE_RATE)
 
 
+class _Decoder(soundfile.SoundFile):
+    """Reads straight on. soundfile would seek after every read, which garbles the next frames of an MP3."""
+
+    def seekable(self) -> bool:
+        return False
+
+
+def _is_truncated(file: soundfile.SoundFile) -> bool:
+    """libsndfile reads what is left of a WAV, AIFF or Ogg file, and mentions the loss only in its log."""
+    log = file.extra_info
+    sizes = re.findall(r"(?:data|SSND|Riff size|riff) : (\d+) \(should be (\d+)\)", log)
+    # A writer that could not seek back leaves a size just under 2 or 4 GiB, and some are a few bytes off.
+    lost = [int(stated) - int(found) for stated, found in sizes if int(stated) % 2**31 < 2**31 - 2**24]
+    return max(lost, default=0) > 64 or "lacks an end-of-stream bit" in log
+
+
 @contextmanager
-def open_audio(path: PathLike) -> Iterator[soundfile.SoundFile]:
+def open_audio(path: PathLike, kind: type = soundfile.SoundFile) -> Iterator[soundfile.SoundFile]:
+    if Path(path).suffix.lower() == ".raw":
+        raise InputError(f"{path}: raw samples have no rate; convert them to WAV")
     try:
-        with soundfile.SoundFile(path) as file:
+        with kind(path) as file:
+            if _is_truncated(file):
+                raise InputError(f"{path}: truncated; its audio breaks off before the end")
             yield file
     except soundfile.LibsndfileError as error:
-        cause = f"not readable as audio ({error.error_string})" if Path(path).exists() else "no such file"
-        raise InputError(f"{path}: {cause}") from error
+        cause = f"truncated, damaged or not audio ({error.error_string.rstrip('.')})"
+        raise InputError(f"{path}: {cause if Path(path).exists() else 'no such file'}") from error
 
 
 def audio_info(path: PathLike) -> AudioInfo:
     with open_audio(path) as file:
-        return AudioInfo(file.frames, file.samplerate, file.channels)
+        frames = sum(map(len, read_frames(path))) if file.frames == _UNKNOWN_LENGTH else file.frames
+        return AudioInfo(frames, file.samplerate, file.channels)
+
+
+def _decode(file: soundfile.SoundFile, start: float, end: float | None, size: int) -> Iterator[Wave]:
+    position = min(round(start * file.samplerate), file.frames)
+    last = file.frames if end is None else min(round(end * file.samplerate), file.frames)
+    if 0 < position < last:
+        file.seek(position)
+    while position < last and len(frames := file.read(min(size, last - position), "float32", always_2d=True)):
+        position += len(frames)
+        yield frames
+    # The length of an MP3 may be an estimate, a frame or two off.
+    if file.frames != _UNKNOWN_LENGTH and last - position > 2304 + last // 200:
+        raise InputError(
+            f"{file.name}: truncated; its audio breaks off at {position / file.samplerate:.1f} s"
+        )
+
+
+def read_frames(path: PathLike, start: float = 0.0, end: float | None = None) -> Iterator[Wave]:
+    """Yield (samples, channels) at the file's own rate, a second at a time."""
+    with open_audio(path, _Decoder) as file:
+        yield from _decode(file, start, end, file.samplerate)
 
 
 def to_mono(frames: Wave, channel: int | None, source: object) -> Wave:
@@ -66,14 +111,10 @@ def read_audio(
     path: PathLike, start: float = 0.0, end: float | None = None, channel: int | None = None
 ) -> Wave:
     """Read from `start` to `end` seconds at 16 kHz. Only that part of the file is decoded."""
-    with open_audio(path) as file:
-        rate = file.samplerate
-        first = min(round(start * rate), file.frames)
-        if first:
-            file.seek(first)
-        count = -1 if end is None else max(round(end * rate) - first, 0)
-        frames = file.read(count, dtype="float32", always_2d=True)
-    return resample(to_mono(frames, channel, path), rate)
+    with open_audio(path, _Decoder) as file:
+        parts = list(_decode(file, start, end, 2**22)) or [np.zeros((0, file.channels), np.float32)]
+        frames = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return resample(to_mono(frames, channel, path), file.samplerate)
 
 
 def write_audio(path: PathLike, wave: Wave, rate: int = SAMPLE_RATE, subtype: str | None = None) -> None:

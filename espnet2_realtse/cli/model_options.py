@@ -1,0 +1,30 @@
+"""The options of the commands that run a model."""
+
+import argparse
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from espnet2_realtse.inference import ExtractSpeech
+
+MODEL_HELP = (
+    "a pack (.zip), an experiment folder or a .pth file in it, a WeSep folder, an ONNX export, "
+    "or owner/name on the Hugging Face Hub; default: the starter model"
+)
+
+
+def add_model_options(parser: argparse.ArgumentParser, threads: int | None = None) -> None:
+    group = parser.add_argument_group("model")
+    group.add_argument("--model", metavar="M", help=MODEL_HELP)
+    group.add_argument("--device", default="cpu", help="such as cuda; default: %(default)s")
+    group.add_argument(
+        "--threads", type=int, default=threads, metavar="N", help=f"default: {threads or 'all cores'}"
+    )
+    group.add_argument("--precision", default="auto", help="auto (default), float32 or a reduced one")
+
+
+def load_model(args: argparse.Namespace, fusion: str | None = None) -> "ExtractSpeech":
+    from espnet2_realtse.inference import ExtractSpeech
+
+    return ExtractSpeech.from_pretrained(
+        args.model, device=args.device, threads=args.threads, precision=args.precision, fusion=fusion
+    )
