@@ -3,20 +3,18 @@
 import torch
 from torch import Tensor
 
+from espnet2_realtse.padding import valid_mask
+
 STFT_WINDOWS = (100, 200, 400, 800, 1600)
 
 # The energy of a whole signal that counts as none: three seconds at -127 dBFS.
 EPSILON = 1e-8
 
 
-def _valid(lengths: Tensor, size: int) -> Tensor:
-    return torch.arange(size, device=lengths.device) < lengths[:, None]
-
-
 def unpadded(wave: Tensor, lengths: Tensor) -> Tensor:
     """The wave in float32 or better, with zeros in place of its padding."""
     wave = wave.to(torch.promote_types(wave.dtype, torch.float32))
-    return torch.where(_valid(lengths, wave.shape[1]), wave, 0)
+    return torch.where(valid_mask(lengths, wave.shape[1]), wave, 0)
 
 
 def energy(wave: Tensor, lengths: Tensor) -> Tensor:
