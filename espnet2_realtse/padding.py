@@ -19,5 +19,11 @@ def masked_mean(values: Tensor, valid: Tensor, dim: int | tuple[int, ...]) -> Te
     return total / valid.expand_as(values).sum(dim, keepdim=True).clamp(min=1)
 
 
+def standardise(values: Tensor, valid: Tensor, dim: int | tuple[int, ...], eps: float) -> Tensor:
+    """Give the valid values zero mean and unit variance over `dim`."""
+    centred = values - masked_mean(values, valid, dim)
+    return centred * (masked_mean(centred.square(), valid, dim) + eps).rsqrt()
+
+
 def masked_softmax(scores: Tensor, valid: Tensor, dim: int = -1) -> Tensor:
     return torch.where(valid, scores.float(), -1e30).softmax(dim)

@@ -24,6 +24,11 @@ class Stft(nn.Module):
         self.register_buffer("window", hann, persistent=False)
         self.register_buffer("synthesis_window", hann / overlap, persistent=False)
 
+    @staticmethod
+    def check_sizes(window: int, hop: int) -> None:
+        if window % (2 * hop):
+            raise ValueError("window must be a multiple of twice the hop")
+
     def initial_tail(self, batch: int) -> Tensor:
         return self.window.new_zeros(batch, self.delay)
 
@@ -48,7 +53,7 @@ class Stft(nn.Module):
         return self._overlap_add(frames, tail)
 
     def coverage(self, present: Tensor, tail: Tensor) -> tuple[Tensor, Tensor]:
-        """The gain that `synthesise` has at each sample if only the `present` (batch, frames) frames exist."""
+        """The gain of `synthesise` at each sample, if only the frames `present` (batch, frames) exist."""
         return self._overlap_add(present[..., None] * self.window, tail)
 
     def analyse_centred(self, wave: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:

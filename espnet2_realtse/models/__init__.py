@@ -1,6 +1,7 @@
 """The extractors and their speaker cues."""
 
 from espnet2_realtse.models.base import Extractor
+from espnet2_realtse.models.bsrnn import is_wesep_folder, load_wesep
 from espnet2_realtse.models.registry import (
     EXTRACTORS,
     build_extractor,
@@ -14,6 +15,8 @@ __all__ = [
     "Extractor",
     "build_extractor",
     "find_extractor",
+    "is_wesep_folder",
     "load_pretrained_parts",
+    "load_wesep",
     "register",
 ]

@@ -10,10 +10,16 @@ from pathlib import Path
 from espnet2_realtse.errors import InputError, suggest
 from espnet2_realtse.files import fingerprint
 from espnet2_realtse.models.base import Extractor
+from espnet2_realtse.models.bsrnn import Bsrnn
 from espnet2_realtse.models.conditioners import Conditioner
 from espnet2_realtse.models.swiftnet import SwiftNet
+from espnet2_realtse.models.usef_tfgridnet import UsefTfGridNet
 
-EXTRACTORS: dict[str, type[Extractor]] = {"swiftnet": SwiftNet}
+EXTRACTORS: dict[str, type[Extractor]] = {
+    "swiftnet": SwiftNet,
+    "usef_tfgridnet": UsefTfGridNet,
+    "bsrnn": Bsrnn,
+}
 
 PLUGINS_VARIABLE = "REALTSE_PLUGINS"
 """Lists Python files or modules, as PATH does. Only the user sets it: no config or pack can name code."""

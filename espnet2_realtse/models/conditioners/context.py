@@ -16,26 +16,28 @@ class Context(nn.Module):
     def __init__(self, config: ContextConfig, frame_size: int, channels: int, views: int) -> None:
         super().__init__()
         if channels % config.heads:
-            raise InputError(f"conditioner.context: {config.heads} heads do not divide {channels} channels")
+            raise InputError(f"context: {config.heads} heads do not divide {channels} channels")
         self.heads = config.heads
         self.views = nn.ModuleList(nn.Linear(frame_size, channels) for _ in range(views))
-        self.query, self.key, self.value, self.output = (nn.Linear(channels, channels) for _ in range(4))
+        self.projection = nn.Linear(channels, 3 * channels)  # queries, keys, values
+        self.output = nn.Linear(channels, channels)
         self.scale = small_linear(channels, channels, bias=1)
 
-    def _split_heads(self, tokens: Tensor) -> Tensor:
+    def _project(self, tokens: Tensor, role: int) -> Tensor:
         """(batch, views, tokens, channels) to (batch, views * heads, tokens, channels of a head)."""
+        tokens = F.linear(tokens, self.projection.weight.chunk(3)[role], self.projection.bias.chunk(3)[role])
         return tokens.unflatten(3, (self.heads, -1)).transpose(2, 3).flatten(1, 2)
 
     def enroll(self, frames: Tensor, valid: Tensor) -> Cue:
         tokens = torch.stack([view(frames) for view in self.views], dim=1)
-        keys, values = self._split_heads(self.key(tokens)), self._split_heads(self.value(tokens))
+        keys, values = self._project(tokens, role=1), self._project(tokens, role=2)
         return {"context_keys": keys.float(), "context_values": values.float(), "context_valid": valid}
 
     def forward(self, features: Tensor, cue: Cue) -> Tensor:
         batch, frames, bands, channels = features.shape
-        queries = self.query(features).transpose(1, 2).reshape(batch, len(self.views), -1, channels)
+        queries = features.transpose(1, 2).reshape(batch, len(self.views), -1, channels)
         attended = F.scaled_dot_product_attention(
-            self._split_heads(queries),
+            self._project(queries, role=0),
             cue["context_keys"],
             cue["context_values"],
             cue["context_valid"][:, None, None],

@@ -1,0 +1,48 @@
+"""The unit of dual-path networks such as BSRNN and TF-GridNet: norm, LSTM, projection and residual."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from espnet2_realtse.layers.memory import in_tiles
+
+type LstmState = tuple[Tensor, Tensor]
+
+TILE_SEQUENCES = 48
+
+
+def normalise(x: Tensor, over_steps: bool, eps: float = 1e-5) -> Tensor:
+    """Standardise (sequences, steps, channels) over the channels, and over the steps too if asked."""
+    if over_steps:
+        return F.group_norm(x.float().flatten(1)[:, None], 1, eps=eps).view(x.shape)
+    return F.layer_norm(x.float(), x.shape[2:], eps=eps)
+
+
+class ResidualLstm(nn.Module):
+    """Takes and gives (sequences, steps, channels)."""
+
+    def __init__(self, channels: int, units: int, *, bidirectional: bool, norm_over_steps: bool) -> None:
+        super().__init__()
+        self.norm_over_steps = norm_over_steps
+        self.gain = nn.Parameter(torch.ones(channels))
+        self.bias = nn.Parameter(torch.zeros(channels))
+        self.lstm = nn.LSTM(channels, units, bidirectional=bidirectional)
+        self.projection = nn.Linear(units * (1 + bidirectional), channels)
+
+    def initial_state(self, sequences: int) -> LstmState:
+        """For `resume`, which only the forward LSTM can do."""
+        hidden, cell = self.gain.new_zeros(2, 1, sequences, self.lstm.hidden_size)
+        return hidden.clone(), cell.clone()
+
+    def resume(self, x: Tensor, state: LstmState | None) -> tuple[Tensor, LstmState]:
+        normalised = torch.addcmul(self.bias, normalise(x, self.norm_over_steps), self.gain)
+        y, (hidden, cell) = self.lstm(normalised.transpose(0, 1), state)
+        return x + self.projection(y).transpose(0, 1), (hidden.float(), cell.float())
+
+    def forward(self, x: Tensor) -> Tensor:
+        return in_tiles(lambda tile: self.resume(tile, None)[0], x, 0, TILE_SEQUENCES)
+
+
+def swap_axes(x: Tensor, batch: int) -> Tensor:
+    """From (batch * frames, bins, channels) to (batch * bins, frames, channels), or back."""
+    return x.unflatten(0, (batch, -1)).transpose(1, 2).flatten(0, 1)

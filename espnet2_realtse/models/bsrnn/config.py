@@ -1,0 +1,46 @@
+"""The settings of the BSRNN. The defaults are MERL's deep form."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from espnet2_realtse.audio import SAMPLE_RATE
+from espnet2_realtse.config import Settings
+from espnet2_realtse.layers.stft import Stft
+from espnet2_realtse.models.conditioners import ConditionerConfig, cue_defaults
+
+_ALL_LEVELS = cue_defaults(
+    encoder={"architecture": "ecapa1024"}, embedding={"fusion": "multiply"}, tfmap={}, context={}
+)
+
+
+class BsrnnConfig(Settings):
+    window: PositiveInt = 512
+    hop: PositiveInt = 128
+    bands: tuple[tuple[PositiveInt, PositiveInt], ...] = ((15, 100), (10, 200), (5, 500), (1, 2000))
+    """From low to high: how many bands, and their width in Hz. One more band takes the rest."""
+    channels: PositiveInt = 128
+    """An LSTM has twice as many units in each direction, and the mask's hidden layers four times as many."""
+    blocks: PositiveInt = 10
+    causal: bool = False
+    block_frames: PositiveInt = 8
+    """Frames in a block of the causal form. More are cheaper and later; the output is the same."""
+    magnitude_plane: bool = False
+    """Ours: the network also reads the magnitudes, which a small one is slow to work out for itself."""
+    conditioner: Annotated[ConditionerConfig, _ALL_LEVELS] = Field(default={}, validate_default=True)
+    checkpoint_activations: bool = False
+
+    @model_validator(mode="after")
+    def _sizes_fit(self) -> Self:
+        Stft.check_sizes(self.window, self.hop)
+        if min(width for _, width in self.band_groups()) < 1:
+            raise ValueError("each band needs at least one bin, and together they must stay below 8000 Hz")
+        if self.causal and 2 * self.block_frames * self.hop < self.window:
+            raise ValueError("block_frames must span at least half a window")
+        return self
+
+    def band_groups(self) -> list[tuple[int, int]]:
+        """How many bands, and their width in bins."""
+        bins = self.window // 2 + 1
+        groups = [(count, 2 * hertz * bins // SAMPLE_RATE) for count, hertz in self.bands]
+        return [*groups, (1, bins - sum(count * width for count, width in groups))]

@@ -1,0 +1,135 @@
+"""USEF-TFGridNet, SonicAGI's offline extractor (section III-B), after Zeng and Li (TASLP 2025)."""
+
+from typing import Annotated, Self
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field, PositiveInt, model_validator
+from torch import Tensor, nn
+
+from espnet2_realtse.config import Settings
+from espnet2_realtse.layers.frame_attention import FrameAttention
+from espnet2_realtse.layers.memory import checkpointed
+from espnet2_realtse.layers.residual_lstm import ResidualLstm, swap_axes
+from espnet2_realtse.layers.stft import Stft
+from espnet2_realtse.models.base import Cue, Extractor, State
+from espnet2_realtse.models.conditioners import Conditioner, ConditionerConfig, cue_defaults
+from espnet2_realtse.padding import masked_mean, standardise, valid_mask
+
+
+class UsefConfig(Settings):
+    window: PositiveInt = 256
+    hop: PositiveInt = 128
+    channels: PositiveInt = 128
+    """Width of the encoder. The blocks are twice as wide: its features, then the cued ones."""
+    blocks: PositiveInt = 6
+    units: PositiveInt = 256
+    """In each direction of an LSTM."""
+    heads: PositiveInt = 4
+    query_size: PositiveInt = 512
+    conditioner: Annotated[ConditionerConfig, cue_defaults(embedding=None, cross_attention={})] = Field(
+        default={}, validate_default=True
+    )
+    checkpoint_activations: bool = False
+
+    @model_validator(mode="after")
+    def _sizes_fit(self) -> Self:
+        Stft.check_sizes(self.window, self.hop)
+        if 2 * self.channels % self.heads:
+            raise ValueError("heads must divide twice the channels")
+        return self
+
+
+class GridBlock(nn.Module):
+    """Equals ESPnet's `GridNetV2Block` with kernel and stride 1, but is channels-last and works in tiles."""
+
+    def __init__(self, config: UsefConfig, bins: int) -> None:
+        super().__init__()
+        width, self.recompute = 2 * config.channels, config.checkpoint_activations
+        self.frequency = ResidualLstm(width, config.units, bidirectional=True, norm_over_steps=False)
+        self.time = ResidualLstm(width, config.units, bidirectional=True, norm_over_steps=False)
+        self.attention = FrameAttention(width, bins, config.heads, config.query_size)
+
+    def _attend(self, x: Tensor) -> Tensor:
+        return x + self.attention(x, *self.attention.memorise(x))
+
+    def forward(self, x: Tensor) -> Tensor:
+        batch = x.shape[0]
+        x = checkpointed(self.recompute, self.frequency, x.flatten(0, 1))
+        x = checkpointed(self.recompute, self.time, swap_axes(x, batch))
+        return checkpointed(self.recompute, self._attend, x.unflatten(0, (batch, -1)).transpose(1, 2))
+
+
+def _unit_level(wave: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
+    """The wave scaled to a mean square of one, and its former level. Silence stays silence."""
+    level = masked_mean(wave.square(), valid, 1).sqrt()
+    return wave / level.clamp(min=1e-12), level
+
+
+class UsefTfGridNet(Extractor):
+    """Predicts the target's spectrum directly. The estimate follows the mixture's level exactly."""
+
+    Config = UsefConfig
+    config: UsefConfig
+
+    def __init__(self, config: UsefConfig) -> None:
+        super().__init__(config)
+        self.stft = Stft(config.window, config.hop)
+        self.conditioner = Conditioner(
+            config.conditioner,
+            channels=config.channels,
+            bands=self.stft.bins,
+            window=config.window,
+            hop=config.hop,
+            concatenate=True,
+        )
+        self.encoder = nn.Conv2d(2 + self.conditioner.extra_planes, config.channels, 3, padding=1)
+        self.gain = nn.Parameter(torch.ones(config.channels))
+        self.bias = nn.Parameter(torch.zeros(config.channels))
+        self.blocks = nn.ModuleList(GridBlock(config, self.stft.bins) for _ in range(config.blocks))
+        # At stride 1, the paper's transposed convolution is a plain one with its kernel flipped.
+        self.decoder = nn.Conv2d(2 * config.channels, 2, 3, padding=1)
+        self._start_transparent()
+
+    @torch.no_grad()
+    def _start_transparent(self) -> None:
+        """Ours: start by passing half the mixture through, which training would otherwise have to find.
+
+        The decoder inverts the encoder on the plain features, and the blocks add little to them.
+        """
+        kernels = self.encoder.weight.flatten(1)
+        # A signal of unit level has this power in each plane, and the norm divides by the resulting deviation.
+        deviation = (self.stft.window.square().sum() / 2 * kernels.square().sum(1).mean()).sqrt()
+        centre_taps = torch.linalg.pinv(kernels).unflatten(0, (-1, 9))[:2, 4]
+        self.decoder.weight.mul_(0.1)
+        self.decoder.weight[:, : self.config.channels, 1, 1] += 0.5 * deviation * centre_taps
+        for name, parameter in self.blocks.named_parameters():
+            if ".projection." in name or name.endswith("output.weight"):
+                parameter.mul_(0.1)
+
+    def _encode(self, planes: Tensor, counts: Tensor) -> Tensor:
+        valid = valid_mask(counts, planes.shape[1])[..., None, None]
+        features = self.encoder((planes * valid).movedim(3, 1)).movedim(1, 3)
+        return torch.addcmul(self.bias, standardise(features, valid, (1, 2, 3), eps=1e-5), self.gain)
+
+    def _encode_enrollment(self, wave: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        wave, _ = _unit_level(wave, valid_mask(lengths, wave.shape[1]))
+        spectrum, counts = self.stft.analyse_centred(wave, lengths)
+        return self._encode(F.pad(spectrum, (0, self.conditioner.extra_planes)), counts), counts
+
+    def enroll(self, wave: Tensor, lengths: Tensor) -> Cue:
+        return self.conditioner.enroll(wave, lengths, self._encode_enrollment)
+
+    def _condition(self, audio: Tensor, cue: Cue) -> Tensor:
+        # Whole hops, so that two frames cover the last samples too.
+        spectrum, counts = self.stft.analyse_centred(F.pad(audio, (0, -audio.shape[1] % self.stft.hop)))
+        planes = torch.cat([spectrum, self.conditioner.planes(spectrum, cue)], dim=3)
+        return self.conditioner.fuse(self._encode(planes, counts), cue)
+
+    def step(self, audio: Tensor, cue: Cue, state: State) -> tuple[Tensor, State]:
+        audio, level = _unit_level(audio, torch.ones_like(audio, dtype=torch.bool))
+        x = checkpointed(self.config.checkpoint_activations, self._condition, audio, cue)
+        for block in self.blocks:
+            x = block(x)
+        spectrum = self.decoder(x.movedim(3, 1)).movedim(1, 3)
+        return self.stft.synthesise_centred(spectrum, audio.shape[1]) * level, state
