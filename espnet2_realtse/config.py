@@ -81,12 +81,17 @@ def parse_yaml(text: str, source: object) -> Any:
 def merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     """Apply `changes` to `base`. Mappings merge key by key; anything else, lists and null too, replaces.
 
+    ESPnet pairs a choice `x` with its settings `x_conf`. Changing the choice drops the old one's settings.
+
     >>> merge({"optim": {"lr": 1, "eps": 2}}, {"optim": {"lr": 3}})
     {'optim': {'lr': 3, 'eps': 2}}
+    >>> merge({"optim": "sgd", "optim_conf": {"momentum": 0.9}}, {"optim": "adam"})
+    {'optim': 'adam'}
     """
-    merged = dict(base)
+    outdated = {f"{key}_conf" for key, value in changes.items() if base.get(key, value) != value}
+    merged = {key: value for key, value in base.items() if key not in outdated}
     for key, value in changes.items():
-        nested = isinstance(value, dict) and isinstance(base.get(key), dict)
+        nested = isinstance(value, dict) and isinstance(merged.get(key), dict)
         merged[key] = merge(base[key], value) if nested else value
     return merged
 
