@@ -1,7 +1,5 @@
 """Stage 3: examples written out as a pair directory, so that every model meets the same ones."""
 
-import logging
-from dataclasses import astuple
 from itertools import combinations
 from pathlib import Path
 
@@ -11,36 +9,15 @@ from tqdm import tqdm
 from espnet2_realtse import spans
 from espnet2_realtse.audio import SAMPLE_RATE, write_audio
 from espnet2_realtse.datadir import Sources
-from espnet2_realtse.errors import InputError
-from espnet2_realtse.files import atomic, file_digest, fingerprint, read_text, write_json, write_text
+from espnet2_realtse.files import atomic, write_json
 from espnet2_realtse.meetings import optional_table, read_recordings
 from espnet2_realtse.mixing.config import MixingConfig, Route
 from espnet2_realtse.mixing.example import Example
-from espnet2_realtse.mixing.mixer import Mixer, check_sources, needs
+from espnet2_realtse.mixing.mixer import Mixer, needs
 from espnet2_realtse.pairs import Pair, write_pairs
 from espnet2_realtse.pairs.pair import language_code, language_of_text
 
-log = logging.getLogger(__name__)
-
 TRANSCRIPT_TRIES = 10
-TRAINING_ONLY = {"speed_factors", "absent_probability", "examples_per_epoch"}
-
-
-def _for_sources(config: MixingConfig, sources: Sources, out: Path) -> MixingConfig:
-    """Held-out data may lack a kind that training has. Go without it, and say so, if a route remains."""
-    values = config.model_dump(exclude=TRAINING_ONLY) | {"cache_megabytes": 0}
-    lacking = {setting: kind for setting, kind in needs(config) if getattr(sources, kind) is None}
-    for setting in lacking:
-        section, key = setting.split(".")
-        values[section][key] = 0
-    if not any(values["routes"].values()):
-        try:
-            check_sources(config, sources)
-        except InputError as error:
-            raise InputError(f"{out}: in the held-out data, {error}") from error
-    for setting, kind in lacking.items():
-        log.warning("%s: made with mixing.%s at 0, since the held-out data has no %s", out, setting, kind)
-    return MixingConfig.parse(values, out)
 
 
 class _Annotations:
@@ -85,29 +62,19 @@ def _routes(config: MixingConfig, count: int) -> list[Route]:
     return [routes[np.searchsorted(bounds, (index + 0.5) / count)] for index in range(count)]
 
 
-def _stamp(sources: Sources, *settings: object) -> str:
-    folders = [folder for folder in astuple(sources) if folder]
-    tables = [path for folder in folders for path in sorted(folder.glob("[!.]*")) if path.is_file()]
-    return fingerprint(*settings, [(path.name, file_digest(path)) for path in tables])
-
-
 def freeze_pairs(
     config: MixingConfig, sources: Sources, out: Path, count: int, seed: int, whole_utterances: bool
 ) -> None:
-    """Write `count` pairs in which the target speaks, unless `out` holds these very pairs already.
+    """Write `count` pairs in which the target speaks, in their own voice. They replace the folder `out`.
 
     With `whole_utterances`, each target is uncut, and one with a transcript is preferred.
     """
     out = out.absolute()
-    config = _for_sources(config, sources, out)
-    stamp = _stamp(sources, config.model_dump(), out, count, seed, whole_utterances)
-    if (out / "stamp").exists() and read_text(out / "stamp") == stamp:
-        log.info("%s: up to date", out)
-        return
+    config = config.model_copy(update={"speed_factors": (1.0,)})
     mixer, annotations = Mixer(config, sources, seed), _Annotations(config, sources)
     pairs, drawn = [], {}
     with atomic(out) as draft:
-        for index, route in enumerate(tqdm(_routes(config, count), out.name, unit="pair", disable=None)):
+        for index, route in enumerate(tqdm(_routes(config, count), out.name, unit="pair", delay=2)):
             rng = np.random.default_rng([seed, index])
             for _ in range(TRANSCRIPT_TRIES if whole_utterances else 1):
                 example = mixer.draw(route, rng, whole=whole_utterances)
@@ -138,4 +105,3 @@ def freeze_pairs(
             drawn[name] = example.drawn
         write_pairs(draft, pairs)
         write_json(draft / "drawn.json", drawn)
-        write_text(draft / "stamp", stamp)

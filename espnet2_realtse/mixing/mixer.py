@@ -30,7 +30,7 @@ ROUTE_SOURCES: dict[Route, tuple[str, ...]] = {
 REMEDIES = {
     "speech": "there is no single-speaker speech; name some in db.sh",
     "meetings": "there are no meetings; name some in db.sh",
-    "projected": "there are no pseudo-targets; set targets.projection and run stage 2",
+    "projected": "there are no pseudo-targets; name meetings with headsets and set targets.projection",
     "noise": "there is no noise; name some in db.sh",
     "rir": "there are no measured room responses; name some in db.sh",
 }

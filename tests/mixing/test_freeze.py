@@ -38,23 +38,13 @@ def test_test_pairs_hold_a_whole_utterance_with_its_transcript(sources, tmp_path
         assert pair.activity[-1][1] - pair.activity[0][0] == pytest.approx(end - start, abs=0.15)
 
 
-def test_pairs_are_reused_until_something_changes(sources, tmp_path):
-    def written(config, sources=sources, count=2):
-        freeze_pairs(config, sources, tmp_path / "dev", count, seed=0, whole_utterances=False)
-        assert len(list((tmp_path / "dev" / "mixture").iterdir())) == count
-        return (tmp_path / "dev" / "wav.scp").stat().st_mtime_ns
+def test_the_same_seed_gives_the_same_files_and_a_failure_loses_none(sources, tmp_path):
+    def written(count, sources=sources):
+        freeze_pairs(MixingConfig(), sources, tmp_path / "dev", count, seed=0, whole_utterances=False)
+        return {path: path.read_bytes() for path in (tmp_path / "dev").rglob("*.wav")}
 
-    first = written(MixingConfig())
-    assert written(MixingConfig(examples_per_epoch=5, absent_probability=0.5)) == first
-    changed = [written(MixingConfig(), count=3), written(MixingConfig(sir_db=(0, 0)))]
-    changed.append(written(MixingConfig(sir_db=(0, 0)), replace(sources, mirror=None)))
-    assert len({first, *changed}) == 4
-
-
-def test_data_that_is_not_held_out_is_named(sources, tmp_path, caplog):
-    speech_only = replace(sources, meetings=None, noise=None)
-    freeze_pairs(MixingConfig(), speech_only, tmp_path / "dev", 2, seed=0, whole_utterances=False)
-    assert {pair.dataset for pair in read_pairs(tmp_path / "dev")} == {"simulated"}
-    assert "routes.real at 0" in caplog.text and "mixture.noise_probability at 0" in caplog.text
-    with pytest.raises(InputError, match=r"held-out data, mixing\.routes\.real"):
-        freeze_pairs(MixingConfig(routes={"real": 1}), speech_only, tmp_path / "dev", 2, 0, False)
+    first = written(2)
+    assert len(written(4)) == 12 and written(2) == first
+    with pytest.raises(InputError, match="there are no meetings"):
+        written(2, replace(sources, meetings=None))
+    assert all(path.read_bytes() == content for path, content in first.items())
