@@ -1,6 +1,5 @@
 """Kaldi data directories: tables of `id value` lines, and the audio that they name."""
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +8,7 @@ import numpy as np
 
 from espnet2_realtse.audio import Wave, read_audio, resample, to_mono
 from espnet2_realtse.errors import InputError
-from espnet2_realtse.files import PathLike, read_text, write_text
+from espnet2_realtse.files import PathLike, open_text, read_text, write_text
 
 FORMAT_VERSION = 1
 
@@ -34,9 +33,10 @@ class Sources:
 
 def table_rows(path: PathLike) -> Iterator[tuple[str, str]]:
     """Yield (id, value) for each line that is not blank. The value may be empty, or hold spaces."""
-    for line in read_text(path).split("\n"):
-        if fields := line.split(maxsplit=1):
-            yield fields[0], fields[1].rstrip() if len(fields) > 1 else ""
+    with open_text(path) as file:
+        for line in file:
+            if fields := line.split(maxsplit=1):
+                yield fields[0], fields[1].rstrip() if len(fields) > 1 else ""
 
 
 def read_table(path: PathLike) -> dict[str, str]:
@@ -46,6 +46,10 @@ def read_table(path: PathLike) -> dict[str, str]:
             raise InputError(f"{path}: {key!r} is listed twice")
         table[key] = value
     return table
+
+
+def optional_table(path: Path) -> dict[str, str]:
+    return read_table(path) if path.exists() else {}
 
 
 def write_table(path: PathLike, table: Mapping[str, object]) -> None:
@@ -66,7 +70,7 @@ def check_format(folder: Path) -> None:
 
 def is_plain_file(entry: str) -> bool:
     """Tell a `wav.scp` value that is a path from a `command |` or an `archive.ark:offset`."""
-    return not re.search(r"(\||\.ark:\d+)$", entry)
+    return not (entry.endswith("|") or (".ark:" in entry and entry.rpartition(".ark:")[2].isdecimal()))
 
 
 def read_entry(entry: str, start: float = 0.0, end: float | None = None, channel: int | None = None) -> Wave:

@@ -8,20 +8,27 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from espnet2_realtse.errors import InputError
 
 type PathLike = str | os.PathLike[str]
 
 
-def read_text(path: PathLike) -> str:
+@contextmanager
+def open_text(path: PathLike) -> Iterator[TextIO]:
     try:
-        return Path(path).read_text(encoding="utf-8-sig")
+        with Path(path).open(encoding="utf-8-sig") as file:
+            yield file
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
+
+
+def read_text(path: PathLike) -> str:
+    with open_text(path) as file:
+        return file.read()
 
 
 def read_json(path: PathLike) -> Any:

@@ -1,0 +1,7 @@
+"""Corpora on disk to Kaldi data directories (stage 1), and the checks that keep test data out of training."""
+
+from espnet2_realtse.corpora.leakage import check_disjoint, check_trainable
+from espnet2_realtse.corpora.preparation import prepare
+from espnet2_realtse.corpora.variables import VARIABLES
+
+__all__ = ["VARIABLES", "check_disjoint", "check_trainable", "prepare"]
