@@ -21,7 +21,7 @@ def in_tiles(function: Callable[[Tensor], Tensor], x: Tensor, dim: int, size: in
     """
     if is_traced() or not x.is_cpu or x.shape[dim] <= size:
         return function(x)
-    return torch.cat([function(tile) for tile in x.tensor_split(-(-x.shape[dim] // size), dim)], dim)
+    return torch.cat([function(tile) for tile in x.chunk(-(-x.shape[dim] // size), dim)], dim)
 
 
 def checkpointed(enabled: bool, function: Callable[..., Any], *inputs: object) -> Any:

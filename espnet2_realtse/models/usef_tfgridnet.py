@@ -98,7 +98,7 @@ class UsefTfGridNet(Extractor):
         The decoder inverts the encoder on the plain features, and the blocks add little to them.
         """
         kernels = self.encoder.weight.flatten(1)
-        # A signal of unit level has this power in each plane, and the norm divides by the resulting deviation.
+        # What the norm divides by, for a signal of unit level.
         deviation = (self.stft.window.square().sum() / 2 * kernels.square().sum(1).mean()).sqrt()
         centre_taps = torch.linalg.pinv(kernels).unflatten(0, (-1, 9))[:2, 4]
         self.decoder.weight.mul_(0.1)

@@ -19,10 +19,8 @@ class BandNorm(nn.Module):
         self.bias = nn.Parameter(torch.zeros(bands, channels))
 
     def forward(self, x: Tensor, valid: Tensor | None = None) -> Tensor:
-        if self.causal:
-            x = normalise(x.flatten(0, 1), over_steps=False).view(x.shape)
-        elif valid is None:
-            x = normalise(x.flatten(0, 1), over_steps=True, eps=EPS).view(x.shape)
+        if self.causal or valid is None:
+            x = normalise(x.flatten(0, 1), over_steps=not self.causal, eps=EPS).view(x.shape)
         else:
             x = standardise(x, valid[..., None], (2, 3), EPS)
         return torch.addcmul(self.bias[:, None, None], x, self.weight[:, None, None])
