@@ -1,0 +1,43 @@
+# A small SwiftNet-Lookahead for half an hour on a CPU: the default on real corpora without a GPU.
+# The mixtures are easier than the paper's, since a short run learns little from those.
+extractor: swiftnet
+extractor_conf:
+  window: 512
+  hop: 256
+  chunk_frames: 5  # 96 ms of latency, as in the paper
+  channels: 32
+  hidden: 16
+  passes: 2
+  sru_layers: 2
+  unfold: 4
+  lookahead_layers: 1
+  lookahead_units: 16
+  cue_after: [0, 1]
+  compression: 0.5
+  norm_across_bins: true
+  conditioner:
+    encoder: {architecture: small, width: 64, embedding_size: 64, layers: 2}
+    embedding: {fusion: film}
+
+mixing:
+  routes: {simulated: 0.95, real: 0.05}
+  chunk_seconds: 2.0
+  speaker_weights: [0, 1]
+  sir_db: [-5, 5]
+  mixture: {reverb_probability: 0.1, noise_probability: 0.2, noise_snr_db: [10, 25]}
+  enrollment: {seconds: [3, 3], reverb_probability: 0.1, noise_probability: 0.1}
+fit_mixing_to_data: true
+speaker_id_weight: 1.0
+valid_pairs: 100
+test_pairs: 40
+
+max_minutes: 30
+num_iters_per_epoch: 300
+batch_size: 4
+num_workers: 0
+optim: adamw
+optim_conf: {lr: 3e-3, weight_decay: 0.01}
+scheduler: warmupcosine
+scheduler_conf: {warmup_steps: 50}
+ema_decay: 0.99
+judges: portable

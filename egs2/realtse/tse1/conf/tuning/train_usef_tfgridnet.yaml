@@ -1,0 +1,13 @@
+# USEF-TFGridNet, SonicAGI's offline system. Its data and protocol are those of the online one.
+base: train_swiftnet_lookahead.yaml
+extractor: usef_tfgridnet
+
+loss: {cleaned_share: 0.2}
+optim: adam
+optim_conf: {lr: 5e-4, weight_decay: 0}
+
+fusion:
+  enhancer: {kind: sherpa, model: downloads/gtcrn_simple.onnx}  # the paper's is RE-USE
+  w: 0.9
+  rho: 0.35
+  search: null  # ovrl, p808 or si_snr chooses w and rho on the validation pairs

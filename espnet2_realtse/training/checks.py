@@ -1,0 +1,67 @@
+"""Errors for the settings that ESPnet accepts and then ignores or misreads."""
+
+import argparse
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from espnet2.tasks.abs_task import optim_classes, scheduler_classes
+from torch import nn
+
+from espnet2_realtse.errors import InputError, suggest
+from espnet2_realtse.weights import read_weights
+
+
+def _scopes(keys: Iterable[str]) -> set[str]:
+    """Each key, and every module on the way to it.
+
+    >>> sorted(_scopes(["a.b.c"]))
+    ['a', 'a.b', 'a.b.c']
+    """
+    return {key.rsplit(".", depth)[0] for key in keys for depth in range(key.count(".") + 1)}
+
+
+def check_freeze_param(names: Iterable[str], model: nn.Module) -> None:
+    scopes = _scopes(dict(model.named_parameters()))
+    for name in names:
+        if name not in scopes:
+            raise InputError(f"freeze_param: {name!r} names no parameter; {suggest(name, scopes)}")
+
+
+def check_init_param(entry: str, model: nn.Module) -> None:
+    """`entry` is ESPnet's FILE:SOURCE:DESTINATION:EXCLUDED, of which the last three are optional."""
+    path, source, destination, excluded = (*entry.split(":", 3), "", "", "")[:4]
+    tensors, own = read_weights(path), model.state_dict()
+    exclusions = tuple(excluded.split(",")) if entry.count(":") == 3 else ()
+    for name, known in [(source, tensors), (destination, own)]:
+        if name and name not in _scopes(known):
+            raise InputError(f"init_param: {entry}: no module {name!r}; {suggest(name, _scopes(known))}")
+    for name in exclusions:
+        if not any(key.startswith(name) for key in tensors):
+            raise InputError(
+                f"init_param: {entry}: {name!r} excludes nothing; {suggest(name, _scopes(tensors))}"
+            )
+    chosen = [key for key in tensors if key.startswith(source) and not key.startswith(exclusions)]
+    if not chosen:
+        raise InputError(f"init_param: {entry}: selects no tensor")
+    for key in chosen:
+        name = ".".join(filter(None, (destination, key.removeprefix(f"{source}."))))
+        if name not in own or own[name].shape != tensors[key].shape:
+            raise InputError(f"init_param: {entry}: the model has no tensor {name} of the same shape")
+
+
+def _construct(
+    key: str, args: argparse.Namespace, known: Mapping[str, Callable[..., Any]], first: Any
+) -> Any:
+    name = getattr(args, key)
+    if name not in known:
+        raise InputError(f"{key}: unknown name {name!r}; {suggest(name, known)}")
+    try:
+        return known[name](first, **getattr(args, f"{key}_conf"))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{key}_conf: {error}") from error
+
+
+def check_optimizer(args: argparse.Namespace, model: nn.Module) -> None:
+    optimizer = _construct("optim", args, optim_classes, model.parameters())
+    if args.scheduler is not None:
+        _construct("scheduler", args, scheduler_classes, optimizer)

@@ -1,0 +1,1 @@
+egs2/realtse/tse1/run.sh
