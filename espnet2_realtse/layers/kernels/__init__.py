@@ -1,6 +1,6 @@
 """CPU kernels in numba, and the rule for when a layer uses one in place of its plain torch form.
 
-A layer asks `fit` or `fit_inference`, then calls `kernels.<module>.<function>`. The modules load on first
+A layer asks one of the `fit` functions, then calls `kernels.<module>.<function>`. The modules load on first
 use, so that whoever runs no kernel does not import numba.
 """
 
@@ -12,8 +12,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from espnet2_realtse.layers.precision import is_reduced
+
 LANES = 8
 """Numbers in a vector. Most kernels need a channel count that is a multiple of this."""
+
+PANEL = 16
+"""The int16 products need matrices whose sides are multiples of this."""
 
 _enabled = True
 
@@ -45,6 +50,11 @@ def fit(x: Tensor, channels: int = LANES) -> bool:
 def fit_inference(x: Tensor, channels: int = LANES) -> bool:
     """`fit`, for kernels that have no backward pass."""
     return not torch.is_grad_enabled() and fit(x, channels)
+
+
+def fit_products(x: Tensor, *widths: int) -> bool:
+    """`fit_inference`, for int16 products with matrices of these widths, if the precision allows them."""
+    return fit_inference(x) and is_reduced() and not any(width % PANEL for width in widths)
 
 
 def __getattr__(name: str) -> Any:

@@ -2,14 +2,17 @@
 
 import ctypes
 import math
+import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 type Array = np.ndarray
+
+_NO_VALUES = np.empty(0, np.float32)
 
 
 def empty(*shape: int, dtype: type[np.generic] = np.float32) -> Array:
@@ -23,6 +26,27 @@ def array(x: Tensor) -> Array:
     if x.requires_grad:
         x = x.detach()
     return (x.float() if x.itemsize == 2 else x).contiguous().numpy()
+
+
+_derived: dict[int, tuple[object, Array, Any]] = {}
+
+
+def derived[T](weight: Tensor, derive: Callable[[Array], T]) -> T:
+    """`derive(array(weight))`, kept until the weight changes or is freed. A weight has one such form."""
+    key = id(weight)
+    stamp, head, result = _derived.get(key, (None, _NO_VALUES, None))
+    if stamp != _stamp(weight, head, derive):
+        if stamp is None:
+            weakref.finalize(weight, _derived.pop, key, None)
+        values = array(weight)
+        head, result = values.reshape(-1)[:16], derive(values)
+        _derived[key] = _stamp(weight, head, derive), head, result
+    return cast(T, result)
+
+
+def _stamp(weight: Tensor, head: Array, derive: object) -> object:
+    """torch's version count misses writes through `.data`, which the first few values give away."""
+    return weight.data_ptr(), weight.is_inference() or weight._version, head.tobytes(), derive
 
 
 def _arrays(values: tuple[Any, ...] | list[Any]) -> list[Any]:

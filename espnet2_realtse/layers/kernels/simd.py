@@ -22,20 +22,21 @@ from espnet2_realtse.layers.kernels import LANES
 
 _FINGERPRINT = zlib.crc32(Path(__file__).read_bytes())
 
-inline = numba.njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+# Kernels allocate nothing, and so do without numba's reference counts.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+inline = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
 """For the helpers of a kernel."""
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, and keep the result beside the source or else in the user's cache folder.
 
     numba renews a cached kernel when the kernel's own file changes, and the fingerprint adds this file.
     So a kernel must call nothing from a third one.
     """
     function.__qualname__ += f"_{_FINGERPRINT:x}"
-    compiled = numba.njit(
-        function, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"}, no_cfunc_wrapper=True
-    )
+    compiled = numba.njit(function, nogil=True, fastmath={"reassoc", "contract"}, **_OPTIONS)
     with contextlib.suppress(RuntimeError):  # No folder is writable, so each process compiles.
         compiled.enable_caching()
     return compiled

@@ -1,0 +1,36 @@
+"""torch's linear layers and LSTM, with their products in int16 where the precision allows it.
+
+The weights are rounded once for each tensor, so pass parameters themselves and not views of them.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from espnet2_realtse.layers import kernels
+
+type LstmState = tuple[Tensor, Tensor]
+
+
+class Linear(nn.Linear):
+    def forward(self, x: Tensor, onto: Tensor | None = None) -> Tensor:
+        """`onto` has the output's shape, and is added to it."""
+        if kernels.fit_products(x, self.in_features, self.out_features):
+            return kernels.linear.linear(x, self.weight, self.bias, onto)
+        y = F.linear(x, self.weight, self.bias)
+        return y if onto is None else y + onto
+
+
+def grouped_linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """Takes (groups, rows, inputs), with weights (groups, outputs, inputs) and biases (groups, outputs)."""
+    if kernels.fit_products(x, *weight.shape[1:]):
+        return kernels.linear.grouped_linear(x, weight, bias)
+    return torch.baddbmm(bias[:, None], x, weight.mT)
+
+
+def run_lstm(lstm: nn.LSTM, x: Tensor, state: LstmState | None = None) -> tuple[Tensor, LstmState]:
+    """`lstm(x, state)`, for `x` of (steps, sequences, inputs)."""
+    is_standard = lstm.bias and not (lstm.batch_first or lstm.proj_size or lstm.dropout)
+    if kernels.fit_products(x, lstm.input_size, lstm.hidden_size) and is_standard:
+        return kernels.lstm.run(lstm, x, state)
+    return lstm(x, state)
