@@ -7,10 +7,7 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-
-def is_traced() -> bool:
-    """Whether a graph is being recorded, which must not depend on this input's sizes or values."""
-    return torch.compiler.is_compiling() or torch.jit.is_tracing()
+from espnet2_realtse.layers import kernels
 
 
 def in_tiles(function: Callable[[Tensor], Tensor], x: Tensor, dim: int, size: int) -> Tensor:
@@ -19,7 +16,7 @@ def in_tiles(function: Callable[[Tensor], Tensor], x: Tensor, dim: int, size: in
     On a CPU, a large temporary costs a page fault for every 4 kB and leaves the cache, so the work is done
     in tiles of at most `size` entries.
     """
-    if is_traced() or not x.is_cpu or x.shape[dim] <= size:
+    if not kernels.fit(x) or x.shape[dim] <= size:
         return function(x)
     return torch.cat([function(tile) for tile in x.chunk(-(-x.shape[dim] // size), dim)], dim)
 

@@ -6,7 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from espnet2_realtse.layers.memory import checkpointed, is_traced
+from espnet2_realtse.layers import kernels
+from espnet2_realtse.layers.memory import checkpointed
 from espnet2_realtse.layers.residual_lstm import LstmState, ResidualLstm, swap_axes
 from espnet2_realtse.models.base import Cue, Extractor, State
 from espnet2_realtse.models.bsrnn.bands import BandMask, BandSplit
@@ -26,7 +27,7 @@ class Block(nn.Module):
 
     def _resume(self, x: Tensor, state: LstmState, started: Tensor) -> tuple[Tensor, LstmState]:
         """At a stream's start, the LSTM forgets the frames that lie before the signal."""
-        if self.lead == 0 or (not is_traced() and started.all()):
+        if self.lead == 0 or (kernels.fit(x) and started.all()):  # an exported graph cannot branch
             return self.time.resume(x, state)
         first, (hidden, cell) = self.time.resume(x[:, : self.lead], state)
         keep = started.expand(-1, x.shape[0] // started.shape[0]).reshape(-1, 1)
