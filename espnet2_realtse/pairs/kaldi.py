@@ -24,6 +24,7 @@ TABLES = {
     "enrollment": "enroll_spk1.scp",
     "target": "spk1.scp",
     "transcript": "text_spk1",
+    "transcript_is_normalized": "utt2normalized",
     "activity": "activity_spk1",
     "dataset": "utt2dataset",
     "language": "utt2lang",
@@ -77,6 +78,7 @@ def _pair(key: str, cells: dict[str, str], folder: Path) -> Pair:
         duration=number("duration") or _seconds(mixture),
         target=locate_entry(cells["target"], folder) if cells.get("target") else None,
         transcript=cells.get("transcript"),
+        transcript_is_normalized=bool(number("transcript_is_normalized")),
         activity=_segments(cells["activity"], source("activity")) if "activity" in cells else None,
         overlap_ratio=number("overlap_ratio"),
         speaker_count=None if speaker_count is None else round(speaker_count),
@@ -116,6 +118,8 @@ def write_pairs(folder: PathLike, pairs: Sequence[Pair]) -> None:
             }
         elif field == "transcript":
             values = {key: " ".join(text.split()) for key, text in values.items()}
+        elif field == "transcript_is_normalized":
+            values = {key: 1 for key, normalized in values.items() if normalized}
         elif field == "mixture":
             _write_speakers(folder, pairs)
             mark_format(folder)

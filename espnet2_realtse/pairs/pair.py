@@ -23,6 +23,7 @@ class Pair:
     duration: float  # seconds
     target: str | None = None
     transcript: str | None = None
+    transcript_is_normalized: bool = False  # as REAL-T's are, which the challenge scores as they stand
     activity: Segments | None = None  # the target's (start, end), in seconds of the mixture
     overlap_ratio: float | None = None
     speaker_count: int | None = None

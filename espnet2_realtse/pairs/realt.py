@@ -100,6 +100,7 @@ def _pair(row: dict[str, str], meta: Path, root: Path, records: dict[str, list[_
         enrollment=str(root / "enrolment_speakers" / f"{enrollment_id}.wav"),
         duration=duration,
         transcript=transcript,
+        transcript_is_normalized=transcript is not None,
         activity=activity,
         overlap_ratio=number("mixture_ratio"),
         speaker_count=None if speaker_count is None else round(speaker_count),
