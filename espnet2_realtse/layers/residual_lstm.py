@@ -5,8 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from espnet2_realtse.layers.memory import in_tiles
-
-type LstmState = tuple[Tensor, Tensor]
+from espnet2_realtse.layers.products import Linear, LstmState, run_lstm
 
 TILE_SEQUENCES = 48
 
@@ -27,7 +26,7 @@ class ResidualLstm(nn.Module):
         self.gain = nn.Parameter(torch.ones(channels))
         self.bias = nn.Parameter(torch.zeros(channels))
         self.lstm = nn.LSTM(channels, units, bidirectional=bidirectional)
-        self.projection = nn.Linear(units * (1 + bidirectional), channels)
+        self.projection = Linear(units * (1 + bidirectional), channels)
 
     def initial_state(self, sequences: int) -> LstmState:
         """For `resume`, which only the forward LSTM can do."""
@@ -36,7 +35,7 @@ class ResidualLstm(nn.Module):
 
     def resume(self, x: Tensor, state: LstmState | None) -> tuple[Tensor, LstmState]:
         normalised = torch.addcmul(self.bias, normalise(x, self.norm_over_steps), self.gain)
-        y, (hidden, cell) = self.lstm(normalised.transpose(0, 1), state)
+        y, (hidden, cell) = run_lstm(self.lstm, normalised.transpose(0, 1), state)
         return x + self.projection(y).transpose(0, 1), (hidden.float(), cell.float())
 
     def forward(self, x: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from espnet2_realtse.layers.products import grouped_linear
 from espnet2_realtse.layers.residual_lstm import normalise
 from espnet2_realtse.padding import standardise
 
@@ -36,7 +37,7 @@ class BandLinear(nn.Module):
         self.bias = nn.Parameter(torch.empty(bands, outputs).uniform_(-bound, bound))
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.baddbmm(self.bias[:, None], x.flatten(1, 2), self.weight.mT).unflatten(1, x.shape[1:3])
+        return grouped_linear(x.flatten(1, 2), self.weight, self.bias).unflatten(1, x.shape[1:3])
 
 
 class BandSplit(nn.Module):

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from espnet2_realtse.layers import kernels
 from espnet2_realtse.layers.memory import checkpointed
-from espnet2_realtse.layers.residual_lstm import LstmState, ResidualLstm, swap_axes
+from espnet2_realtse.layers.products import LstmState
+from espnet2_realtse.layers.residual_lstm import ResidualLstm, swap_axes
 from espnet2_realtse.models.base import Cue, Extractor, State
 from espnet2_realtse.models.bsrnn.bands import BandMask, BandSplit
 from espnet2_realtse.models.bsrnn.config import BsrnnConfig
