@@ -1,4 +1,4 @@
-"""Measure how far a system looks ahead. The exit status is 1 unless it keeps the limit and its declared figure."""
+"""Measure how far a system looks ahead. Exits with 1 unless it keeps the limit and its declared figure."""
 
 import argparse
 import pkgutil
@@ -72,7 +72,7 @@ def run(args: argparse.Namespace) -> int:
         print("Official probe: no sample changed by more than 1e-5")
     if "latency_ms" in record:
         print(
-            f"Strict probe: look-ahead {record['lookahead_ms']:.1f} ms, delay {record['output_delay_ms']:.1f} ms"
+            "Strict probe: look-ahead {lookahead_ms:.1f} ms, delay {output_delay_ms:.1f} ms".format(**record)
         )
     print(record["summary"])
     return 0 if record["passed"] else 1

@@ -7,6 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from espnet2_realtse.pretrained.dnsmos_network import OVRL, WINDOW, QualityNetwork
+from espnet2_realtse.pretrained.similarity import EmbedderSpec, load_embedder
+from espnet2_realtse.pretrained.speaker_encoders import load_wespeaker
 
 
 class MetricLosses:
@@ -21,9 +23,9 @@ class MetricLosses:
 
     @cached_property
     def _speaker_network(self) -> nn.Module:
-        from espnet2_realtse.pretrained.speaker_encoders import load_wespeaker
-
-        return load_wespeaker(self.speaker_encoder).eval().requires_grad_(False)
+        if self.speaker_encoder == "resemblyzer":
+            return load_embedder(EmbedderSpec(kind="resemblyzer")).differentiable()
+        return load_wespeaker(self.speaker_encoder)
 
     def load(self, *, dnsmos: bool, speaker: bool) -> list[nn.Module]:
         return ([self._quality_network] if dnsmos else []) + ([self._speaker_network] if speaker else [])

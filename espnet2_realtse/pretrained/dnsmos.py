@@ -57,7 +57,7 @@ def extended(wave: Tensor) -> Tensor:
 
 
 @cache
-def _networks(device: str) -> tuple[QualityNetwork, P808Network]:
+def dnsmos_networks(device: str) -> tuple[QualityNetwork, P808Network]:
     return QualityNetwork().to(device), P808Network().to(device)
 
 
@@ -69,7 +69,7 @@ def _scores(wave: npt.ArrayLike, coverages: Sequence[Coverage], device: str) -> 
         raise InputError("DNSMOS cannot score NaN or infinite samples")
     wanted = [window_starts(len(samples), coverage) for coverage in coverages]
     starts = sorted(set().union(*wanted))
-    networks = _networks(device)
+    networks = dnsmos_networks(device)
     with torch.no_grad():
         audio = extended(torch.tensor(samples, device=device)[None])
         windows = torch.cat([network(audio, starts)[0] for network in networks], dim=1).cpu().numpy()

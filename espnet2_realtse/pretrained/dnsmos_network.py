@@ -6,6 +6,7 @@ DNSMOS P.835 and P.808: Reddy, Gopal and Cutler, ICASSP 2022 and 2021. The files
 from collections.abc import Sequence
 from importlib.resources import files
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -134,6 +135,15 @@ class QualityNetwork(nn.Module):
         return planes[:, :, (first - low) // 2 : (last - low) // 2]
 
 
+def _mel_filters(size: int, bands: int) -> Tensor:
+    """(bins, bands), as from librosa, which takes seconds to import. torchaudio allows no odd size."""
+    mels = np.linspace(0, 15 + 27 * np.log(SAMPLE_RATE / 2000) / np.log(6.4), bands + 2)
+    edges = np.where(mels < 15, mels * 200 / 3, 1000 * 6.4 ** ((mels - 15) / 27))
+    bins = np.fft.rfftfreq(size, 1 / SAMPLE_RATE)
+    filters = [np.interp(bins, edges[i : i + 3], [0, 2 / (edges[i + 2] - edges[i]), 0]) for i in range(bands)]
+    return torch.tensor(np.stack(filters, axis=1), dtype=torch.float32)
+
+
 class P808Network(nn.Module):
     """DNSMOS P.808. It scales each window by its own maximum, so windows can share nothing."""
 
@@ -141,13 +151,11 @@ class P808Network(nn.Module):
     mel: Tensor
 
     def __init__(self) -> None:
-        from librosa.filters import mel
-
         super().__init__()
         size = 2 * HOP + 1
         waves = torch.fft.rfft(torch.hann_window(size, dtype=torch.float64).diag())
         self.register_buffer("basis", torch.cat([waves.real, waves.imag], dim=1).float())
-        self.register_buffer("mel", torch.tensor(mel(sr=SAMPLE_RATE, n_fft=size, n_mels=120).T))
+        self.register_buffer("mel", _mel_filters(size, 120))
         layers = _read_layers("model_v8.onnx")
         self.convolutions = _Convolutions(layers[:5], pooled=(0, 1, 3))
         self.head = _Head(layers[5:])

@@ -1,6 +1,6 @@
 """How far a system looks ahead, found by changing its input from some moment on and watching its output.
 
-The official probe tries five moments and a fixed threshold. The strict one finds the worst phase of any block,
+The official probe tries five moments and a fixed threshold. The strict one finds the worst phase of a block,
 sets its threshold by the output's level, and adds any delay of the output.
 """
 
@@ -16,7 +16,7 @@ from espnet2_realtse.audio import SAMPLE_RATE, Wave, to_samples
 from espnet2_realtse.errors import InputError
 
 type System = Callable[[Wave, Wave], npt.ArrayLike]
-"""Takes a mixture and an enrollment at 16 kHz, starts from a fresh state, and returns the extracted speech."""
+"""Takes a mixture and an enrollment at 16 kHz, starts from a fresh state, and returns the speech."""
 
 LIMIT_MS = 100.0
 OFFICIAL_MOMENTS = (1.0, 2.0, 1.234, 2.346, 3.459)
