@@ -112,9 +112,9 @@ def read_audio(
 ) -> Wave:
     """Read from `start` to `end` seconds at 16 kHz. Only that part of the file is decoded."""
     with open_audio(path, _Decoder) as file:
-        parts = list(_decode(file, start, end, 2**22)) or [np.zeros((0, file.channels), np.float32)]
-        frames = parts[0] if len(parts) == 1 else np.concatenate(parts)
-        return resample(to_mono(frames, channel, path), file.samplerate)
+        parts = [to_mono(frames, channel, path) for frames in _decode(file, start, end, 2**22)]
+        wave = parts[0] if len(parts) == 1 else np.concatenate([np.zeros(0, np.float32), *parts])
+        return resample(wave, file.samplerate)
 
 
 def write_audio(path: PathLike, wave: Wave, rate: int = SAMPLE_RATE, subtype: str | None = None) -> None:

@@ -7,8 +7,8 @@ from espnet2_realtse.config import load_yaml, parse_yaml
 from espnet2_realtse.errors import InputError
 from espnet2_realtse.files import PathLike, read_text
 from espnet2_realtse.inference.engine import Engine
-from espnet2_realtse.inference.packs import META, packed_files, unpacked
 from espnet2_realtse.pretrained.hub import local_folder
+from espnet2_realtse.pretrained.packs import META, packed_files, unpacked
 
 if TYPE_CHECKING:
     from espnet2_realtse.models.base import Extractor
@@ -49,14 +49,14 @@ def torch_engine(extractor: "Extractor", device: str, threads: int | None, preci
 
 def load_extractor(model: PathLike | None) -> "Extractor":
     """Load strictly, running no code from the model's files."""
+    from espnet2_realtse.models import is_wesep_folder, load_wesep
+
     path = locate(model)
     if path.is_file() and path.suffix.lower() == ".zip":
         with unpacked(path) as folder:
             return _load(*packed_files(folder))
-    if (path / "avg_model.pt").exists() or path.name == "avg_model.pt":
-        from espnet2_realtse.models import load_wesep
-
-        return load_wesep(path if path.is_dir() else path.parent)
+    if is_wesep_folder(folder := path.parent if path.name == "avg_model.pt" else path):
+        return load_wesep(folder)
     return _load(*model_files(path))
 
 

@@ -13,9 +13,7 @@ from espnet2_realtse.files import fingerprint
 from espnet2_realtse.layers.precision import computing, resolve_precision
 from espnet2_realtse.models.base import Cue, Extractor, State
 
-_ONLINE_STEP = to_samples(
-    0.75
-)  # long enough to hide a call's overhead, short enough for the processor's cache
+_ONLINE_STEP = to_samples(8)  # long enough for a model to spread over threads
 _OFFLINE_WINDOW = to_samples(32)  # the challenge's clips last up to 30 s
 
 

@@ -14,7 +14,7 @@ from espnet2_realtse.errors import InputError
 from espnet2_realtse.files import PathLike, atomic, read_text, write_text
 from espnet2_realtse.inference.card import DATA_USED, RESULTS, model_card
 from espnet2_realtse.inference.loading import load_extractor, locate, model_files, read_model_config
-from espnet2_realtse.inference.packs import packed_files, unpacked
+from espnet2_realtse.pretrained.packs import packed_files, unpacked
 
 # ESPnet's keys that only say where the files of one run were.
 _PLACE_KEYS = re.compile(r"config|init_param|pretrain_path|dist_init_method|.+_(dir|file|and_type)")

@@ -40,14 +40,19 @@ def unpacked(pack: Path) -> Iterator[Path]:
             raise InputError(str(error).replace(folder, str(pack))) from error
 
 
-def packed_files(folder: Path) -> tuple[Path, Path]:
-    """The config and the weights that the index of an unpacked pack names."""
+def packed_files(folder: Path, prefix: str = "") -> tuple[Path, Path]:
+    """The config and the weights that the index of an unpacked pack names. ASR's `prefix` is "asr_"."""
     index = folder / META
     if not index.exists():
         raise InputError(f"{folder}: has no {META}, so it is not an ESPnet pack")
-    match parse_yaml(read_text(index), index):
-        case {"yaml_files": {"train_config": str(config)}, "files": {"model_file": str(weights)}}:
-            _check_inside(config, index)
-            _check_inside(weights, index)
-            return folder / config, folder / weights
-    raise InputError(f"{index}: names no train_config and model_file")
+    listed = parse_yaml(read_text(index), index)
+    try:
+        config, weights = (
+            listed["yaml_files"][f"{prefix}train_config"],
+            listed["files"][f"{prefix}model_file"],
+        )
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{index}: names no {prefix}train_config and {prefix}model_file") from error
+    for name in (config, weights):
+        _check_inside(str(name), index)
+    return folder / str(config), folder / str(weights)
