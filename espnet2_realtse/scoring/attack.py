@@ -4,21 +4,37 @@ It is a diagnostic of the metrics. The report gives the steps, the bound and the
 rate and the forms and weights of the two regularisers are ours.
 """
 
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
+from itertools import batched
+from pathlib import Path
 from typing import Literal
 
 import pydantic
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from tqdm import trange
+from tqdm import tqdm, trange
 
+from espnet2_realtse.audio import audio_info, read_audio
 from espnet2_realtse.config import Settings
+from espnet2_realtse.datadir import read_entry
+from espnet2_realtse.errors import InputError
+from espnet2_realtse.files import PathLike
 from espnet2_realtse.losses.signal import EPSILON, magnitude_error
+from espnet2_realtse.pairs import Pair, output_path
 from espnet2_realtse.pretrained.dnsmos import dnsmos_networks, extended, window_starts
 from espnet2_realtse.pretrained.dnsmos_network import OVRL
+from espnet2_realtse.pretrained.similarity import load_embedder
+from espnet2_realtse.scoring.judges import Judges
+from espnet2_realtse.scoring.outputs import find_outputs, write_attacked
 
 type Metric = Literal["ovrl", "p808", "sim"]
 
+LONGEST_SECONDS = 60
+
+_BATCH_SECONDS = 150  # of DNSMOS windows on a GPU at once
 _FULL_SCALE = 32768
 
 
@@ -69,3 +85,46 @@ def attack(
         torch.stack(losses).sum().backward()
         optimiser.step()
     return _as_pcm(waves + config.bound * free.detach().tanh())
+
+
+def attack_outputs(
+    pairs: Sequence[Pair],
+    folder: PathLike,
+    out: PathLike,
+    config: AttackConfig,
+    judges: Judges,
+    device: str = "cpu",
+) -> None:
+    """Write an attacked copy of the outputs in `folder` to the new folder `out`. Each file bears a mark."""
+    if Path(out).exists():
+        raise InputError(f"{out}: already exists; attacked audio goes into a folder of its own")
+    files = find_outputs(pairs, folder)
+    alike = defaultdict(list)
+    for pair in pairs:
+        if (seconds := audio_info(files[pair.id]).seconds) > LONGEST_SECONDS:
+            raise InputError(
+                f"{files[pair.id]}: lasts {seconds:.0f} s; the attack takes {LONGEST_SECONDS} s at most"
+            )
+        spec = judges.similarity_for(pair.language) if "sim" in config.metrics else None
+        if "sim" in config.metrics and spec is None:
+            raise InputError("the judges have no similarity model to attack")
+        alike[spec, seconds].append(pair)
+    load = cache(lambda spec: load_embedder(spec).differentiable().to(device))
+    with tqdm(total=len(pairs), desc="Attacking", unit="clip") as progress:
+        for (spec, seconds), group in alike.items():
+            for batch in batched(group, 1 if device == "cpu" else int(_BATCH_SECONDS / max(seconds, 9))):
+                waves = torch.stack(
+                    [torch.tensor(read_audio(files[pair.id]), device=device) for pair in batch]
+                )
+                encoder = load(spec) if spec else None
+                enrolled = torch.cat([_embed(encoder, pair, device) for pair in batch]) if encoder else None
+                for pair, wave in zip(
+                    batch, attack(waves, config, encoder, enrolled).cpu().numpy(), strict=True
+                ):
+                    write_attacked(output_path(out, pair), wave)
+                progress.update(len(batch))
+
+
+def _embed(encoder: nn.Module, pair: Pair, device: str) -> Tensor:
+    enrollment = torch.tensor(read_entry(pair.enrollment), device=device)
+    return encoder(enrollment[None], torch.tensor([len(enrollment)], device=device))
