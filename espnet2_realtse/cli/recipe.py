@@ -1,4 +1,4 @@
-"""The recipe's stages. `run.sh` calls this after it has read `db.sh` and `cmd.sh`; its help has the options."""
+"""The recipe's stages. `run.sh` calls this once it has read `db.sh` and `cmd.sh`; see its help."""
 
 import argparse
 import sys

@@ -61,11 +61,11 @@ class PhaseConfig(Housekeeping):
     """What one phase trains and how. The defaults are SonicAGI's protocol where it gives one."""
 
     extractor: str | None = None
-    extractor_conf: dict[str, Any] = {}
+    extractor_conf: dict[str, Any] = Field(default_factory=dict)
     mixing: MixingConfig = MixingConfig()
     fit_mixing_to_data: bool = False
     """Leave out the routes, noise and measured rooms that `db.sh` has no data for, instead of stopping."""
-    valid_mixing: dict[str, Any] = {}
+    valid_mixing: dict[str, Any] = Field(default_factory=dict)
     """What differs from `mixing` in the validation pairs."""
     valid_pairs: PositiveInt = 1000
     loss: LossConfig = LossConfig()
@@ -81,11 +81,11 @@ class PhaseConfig(Housekeeping):
     max_epoch: PositiveInt | None = None
     patience: NonNegativeInt | None = None
     optim: Name = "adamw"
-    optim_conf: dict[str, Any] = {}
+    optim_conf: dict[str, Any] = Field(default_factory=dict)
     exclude_weight_decay: bool = False
     grad_clip: PositiveFloat = 5.0
     scheduler: Name | None = None
-    scheduler_conf: dict[str, Any] = {}
+    scheduler_conf: dict[str, Any] = Field(default_factory=dict)
     val_scheduler_criterion: Watched = ("valid", "si_snr")
     early_stopping_criterion: Ranked = ("valid", "si_snr", "max")
     best_model_criterion: Annotated[tuple[Ranked, ...], Field(min_length=1)] = (("valid", "si_snr", "max"),)
@@ -101,7 +101,7 @@ class PhaseConfig(Housekeeping):
         wrong_mode = self.on_plateau and self.scheduler_conf.get("mode", BETTER[watched]) != BETTER[watched]
         faults = {
             f"scheduler_conf: mode must be {BETTER[watched]!r} for {watched}, or left out": wrong_mode,
-            "scheduler: cosineannealingwarmuprestarts ignores optim_conf's lr and restarts; use warmupcosine": (
+            "scheduler: cosineannealingwarmuprestarts ignores lr and restarts; use warmupcosine": (
                 self.scheduler == "cosineannealingwarmuprestarts"
             ),
             "num_iters_per_epoch must be a multiple of accum_grad": self.iterations % self.accum_grad,
@@ -131,7 +131,7 @@ class Config(PhaseConfig):
 
     init_model: str | None = None
     """An experiment folder, pack, WeSep folder or Hub name, whose weights the first phase starts from."""
-    phases: dict[str, dict[str, Any] | None] = {}
+    phases: dict[str, dict[str, Any] | None] = Field(default_factory=dict)
     targets: TargetsConfig = TargetsConfig()
     fusion: FusionConfig | None = None
     test_mixing: MixingConfig = MixingConfig()
@@ -163,8 +163,13 @@ def _check_phase(values: dict[str, Any], number: int, source: str) -> PhaseConfi
     return config.model_copy(update={"extractor_conf": conf, "seed": config.seed + 10007 * (number - 1)})
 
 
-def read_phases(values: dict[str, Any], changes: dict[str, Any], source: str) -> list[Phase]:
-    """Each phase is `values` with its own entry of `phases` on top, and then `changes` from the command line."""
+def read_phases(
+    values: dict[str, Any], changes: dict[str, Any], source: str, on_metrics: bool = False
+) -> list[Phase]:
+    """Each phase is `values` with its own entry of `phases` on top, and then the command line's `changes`.
+
+    `on_metrics` says that the model to start from was trained on the metrics.
+    """
     entries = Config.parse(merge(values, changes), source).phases
     named = {name: entry for name, entry in entries.items() if entry is not None}
     phases: list[Phase] = []
@@ -173,12 +178,13 @@ def read_phases(values: dict[str, Any], changes: dict[str, Any], source: str) ->
         if named and not re.fullmatch(r"[\w-]+", name):
             raise InputError(f"{place}: a phase's name takes letters, digits, '_' and '-'")
         for key in entry.keys() - PhaseConfig.model_fields.keys():
-            cause = "belongs at the top level" if key in Config.model_fields else "is unknown"
-            raise InputError(f"{place}: key {key!r} {cause}; {suggest(key, PhaseConfig.model_fields)}")
+            if key in Config.model_fields:
+                raise InputError(f"{place}: {key} holds for all phases, and belongs at the top level")
+            raise InputError(f"{place}: unknown key {key!r}; {suggest(key, PhaseConfig.model_fields)}")
         # Only the first phase reads the top level's init_param: the others would lose what was learnt.
         inherited = values | {"init_param": ()} if phases else values
         overrides = {key: value for key, value in changes.items() if not (phases and key == "init_param")}
         config = _check_phase(merge(merge(inherited, entry), overrides), number, place)
-        on_metrics = config.loss.uses_metrics or any(phase.trained_on_metrics for phase in phases)
+        on_metrics = on_metrics or config.loss.uses_metrics
         phases.append(Phase(f"phase{number}_{name}" if named else "", config, on_metrics))
     return phases

@@ -125,7 +125,7 @@ class Data:
         return self._freeze(split, self.sources(split), phase.validation, phase.valid_pairs, whole=False)
 
     def _freeze(self, split: str, sources: Sources, config: MixingConfig, count: int, whole: bool) -> Path:
-        """Stage 3. Test pairs hold whole utterances, and validation pairs are crops like those of training."""
+        """Stage 3. Test pairs hold `whole` utterances, and validation pairs are crops, as in training."""
         # Speed-perturbed voices and absent targets are for training only.
         config = MixingConfig.parse(config.model_dump(exclude=_FOR_TRAINING), split)
         made_of = config.model_dump(), count, whole, self.digest(split), folders_of(sources)

@@ -20,8 +20,8 @@ log = logging.getLogger(__name__)
 MODEL = "model.pth"
 RECORD = "trained_with.json"
 PACK = "model.zip"
-SCORES = ("scores.json", "RESULTS.md", "report.html", "pair_scores")
-AFTER_SCORES = ("latency.json", "audit.json", "onnx", PACK)
+AFTER_SCORES = ("audit.json", PACK)
+RESULTS = ("scores.json", "RESULTS.md", "report.html", "pair_scores", "latency.json", "onnx", *AFTER_SCORES)
 LIMITS = {"max_epoch", "max_minutes", "patience"}
 _HARMLESS = {
     *Housekeeping.model_fields,
@@ -114,7 +114,7 @@ def claim(folder: Path, settings: dict[str, Any], inputs: dict[str, str]) -> Non
     write_json(folder / RECORD, {"settings": settings, "inputs": inputs})
 
 
-def drop_results(exp: Path, patterns: Sequence[str] = (*SCORES, *AFTER_SCORES)) -> None:
+def drop_results(exp: Path, patterns: Sequence[str] = RESULTS) -> None:
     for path in [path for pattern in patterns for path in exp.glob(pattern)]:
         if path.is_dir():
             shutil.rmtree(path)

@@ -105,14 +105,18 @@ class Results:
             scoring.EvaluationSet(name, read_pairs(folder), {s.name: s.outputs / name for s in systems})
             for name, folder in sets.items()
         ]
-        drop_results(self.exp, AFTER_SCORES)  # they may be of other test sets or judges
-        return scoring.write_results(
+        before = [read_json(path) for path in self.exp.glob("scores.json")]
+        tables = scoring.write_results(
             self.exp,
             evaluated,
             scoring.load_judges(self.judges),
             experiment=self.exp if self.phases else None,
             workers=1 if prefix else self.options.nj,
         )
+        if before != [read_json(self.exp / "scores.json")] and before:
+            drop_results(self.exp, AFTER_SCORES)
+            tables = scoring.write_report(self.exp)
+        return tables
 
     def verify(self) -> list[str]:
         """Stage 7, for the main system. Returns the verdicts."""
@@ -145,9 +149,9 @@ class Results:
         """Stage 8."""
         from espnet2_realtse.inference import export, zoo
 
+        zoo.pack(self.system.model, self.exp / PACK)
         if not (self.exp / "onnx").exists():
             export.export_onnx(self.extractor.model, self.exp / "onnx")
-        zoo.pack(self.system.model, self.exp / PACK, data_used=next(self.exp.glob("data_used.md"), None))
         return self.exp / PACK
 
     def upload(self) -> str:

@@ -5,17 +5,23 @@ import os
 import re
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from espnet2_realtse import models
+from espnet2_realtse import corpora, models
 from espnet2_realtse.config import load_yaml, merge
 from espnet2_realtse.corpora.variables import locate
 from espnet2_realtse.files import fingerprint, write_text
-from espnet2_realtse.inference.loading import load_extractor
+from espnet2_realtse.inference.loading import (
+    load_extractor,
+    model_files,
+    read_model_config,
+)
+from espnet2_realtse.inference.loading import locate as locate_model
+from espnet2_realtse.inference.packs import unpacked
 from espnet2_realtse.pairs import read_pairs
 from espnet2_realtse.recipe.config import Config, Phase, read_phases
 from espnet2_realtse.recipe.data import Data, read_db
@@ -43,8 +49,8 @@ SAVED_CONFIG = "recipe.yaml"
 def _on_demo_corpus(options: Options) -> bool:
     if 1 not in options.stages:
         return (options.datadir / "is_demo").exists()
-    paths, downloads = locate(read_db(options))
-    return not (downloads or any(paths.values()))
+    db = read_db(options)
+    return not any(db[name] for name in corpora.LOCATIONS)
 
 
 def _config_path(options: Options) -> Path | None:
@@ -82,6 +88,14 @@ def _adopt_architecture(values: dict[str, Any], init_model: str | None) -> dict[
     return values | {"extractor": name, "extractor_conf": conf}
 
 
+def _trained_on_metrics(model: str) -> bool:
+    path = locate_model(model)
+    with unpacked(path) if path.suffix.lower() == ".zip" else nullcontext(path) as folder:
+        if folder.name == "avg_model.pt" or models.is_wesep_folder(folder):
+            return False
+        return bool(read_model_config(model_files(folder)[0]).get("trained_on_metrics"))
+
+
 class Recipe:
     def __init__(self, options: Options, show: Callable[[str], object]) -> None:
         self.options, self.show = options, show
@@ -93,7 +107,8 @@ class Recipe:
         self.phases: list[Phase] = []
         if path and not options.download_model:
             values = _adopt_architecture(values, config.init_model)
-            self.phases = read_phases(values, changes, self.source)
+            tuned = bool(config.init_model and 4 in options.stages and _trained_on_metrics(config.init_model))
+            self.phases = read_phases(values, changes, self.source, tuned)
         self.saved = merge(values, changes)
         if config.phases:
             self.saved["phases"] = {

@@ -1,5 +1,6 @@
 """Stage 4: each phase is one run of ESPnet's trainer, which starts from the weights of the one before."""
 
+import contextlib
 import functools
 import logging
 import secrets
@@ -44,7 +45,9 @@ def check_phases(phases: Sequence[Phase], config: Config, options: Options, sour
     """Build each phase's model and optimiser, and fetch what they need, before any work depends on them."""
     if not options.dry_run:
         _check_devices(options)
-    from espnet2_realtse.training import RealTseTask
+    log.info("Loading ESPnet to check the config")
+    with contextlib.redirect_stdout(None):  # it prints which optional packages it did not find
+        from espnet2_realtse.training import RealTseTask
 
     previous = load_extractor(config.init_model) if config.init_model else None
     for phase in phases:

@@ -1,8 +1,8 @@
 """Checkpoints that survive a kill or a full disk.
 
-After each epoch ESPnet overwrites `checkpoint.pth` in place, writes `<N>epoch.pth`, links `latest.pth` to it,
-and only then deletes old epochs. We remove that link before each epoch, so it is there exactly when both files
-are whole, and move the checkpoint to `resume.pth`, which ESPnet never writes.
+After each epoch ESPnet overwrites `checkpoint.pth` in place, writes `<N>epoch.pth`, links `latest.pth` to
+it, and only then deletes old epochs. We remove that link before each epoch, so it is there exactly when both
+files are whole, and move the checkpoint to `resume.pth`, which ESPnet never writes.
 """
 
 import os

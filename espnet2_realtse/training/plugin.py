@@ -1,4 +1,4 @@
-"""Our extractors as ESPnet's TSE task expects them: `encoder: same` and `decoder: same` hand them waveforms."""
+"""Our extractors in ESPnet's TSE task, where `encoder: same` and `decoder: same` hand them waveforms."""
 
 from collections import OrderedDict
 from typing import Any, ClassVar

@@ -122,13 +122,13 @@ class Run:
 
 
 class RealTseTrainer(Trainer):
-    """ESPnet's `run` and `train_one_epoch` do the work. A trainer is never instantiated, so `_run` is its state."""
+    """ESPnet's `run` and `train_one_epoch` do the work. A trainer has no instance, so `_run` is its state."""
 
     _run: Run
 
     @classmethod
     def build_options(cls, args: argparse.Namespace) -> Options:
-        # The model casts to bfloat16 itself: ESPnet's autocast skips the CPU, and bfloat16 needs no loss scaling.
+        # The model casts to bfloat16 itself: ESPnet's autocast skips the CPU, and adds a needless scaler.
         return dataclasses.replace(build_dataclass(Options, args), use_amp=False)
 
     @classmethod

@@ -86,8 +86,8 @@ set -a +u
 . "${here}/db.sh"
 # shellcheck source=cmd.sh
 . "${recipe}/cmd.sh"
-REALTSE_CONF=${here}/conf
 set +a -u
+export REALTSE_CONF=${here}/conf
 
 if [ -n "${python_command:-}" ]; then
     read -ra python <<<"${python_command}"
