@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from espnet2_realtse import spans
-from espnet2_realtse.datadir import check_format, read_table, table_rows
+from espnet2_realtse.datadir import check_format, optional_table, read_table, table_rows
 from espnet2_realtse.errors import InputError
 from espnet2_realtse.spans import Spans
 
@@ -34,6 +34,10 @@ class Recording:
     words: dict[str, list[tuple[float, float]]] = field(default_factory=lambda: defaultdict(list))
     unusable: list[tuple[float, float]] = field(default_factory=list)
 
+    @property
+    def usable(self) -> Spans:
+        return spans.at_least(spans.subtract([(0, self.seconds)], self.unusable), 0.01)  # less is rounding
+
     def speech(self, speaker: str) -> Spans:
         """When `speaker` has a turn, within the audio."""
         return spans.within(spans.merge([turn[:2] for turn in self.turns[speaker]]), 0, self.seconds)
@@ -47,10 +51,6 @@ class Recording:
         )
         texts = [t.text for t in turns if t.text and t.start > start - slack and t.end < end + slack]
         return " ".join(texts) if texts and len(texts) == len(turns) else None
-
-
-def optional_table(path: Path) -> dict[str, str]:
-    return read_table(path) if path.exists() else {}
 
 
 def _timed_rows(path: Path, layout: str) -> Iterator[tuple[str, str, float, float, list[str]]]:

@@ -55,3 +55,9 @@ def subtract(pairs: SpansLike, holes: SpansLike) -> Spans:
     # A time lies in a span when an odd number of edges come at or before it.
     inside = np.searchsorted(kept, starts, "right") % 2 > np.searchsorted(removed, starts, "right") % 2
     return merge(np.stack([starts[inside], edges[1:][inside]], 1))
+
+
+def meets(spans: Spans, others: SpansLike) -> npt.NDArray[np.bool_]:
+    """Whether each span shares any time with `others`."""
+    starts, ends = merge(others).T
+    return np.searchsorted(ends, spans[:, 0], "right") < np.searchsorted(starts, spans[:, 1])

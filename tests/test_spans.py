@@ -18,3 +18,5 @@ def test_spans_behave_as_sets_of_moments(some, holes):
     assert np.all(np.diff(left.ravel()) > 0)
     assert spans.total(spans.merge(some)) == len(covered(some))
     assert covered(spans.within(spans.as_spans(some), 5, 20)) == covered(some) & set(range(5, 20))
+    meeting = [bool(covered([span]) & covered(holes)) for span in some]
+    assert spans.meets(spans.as_spans(some), holes).tolist() == meeting

@@ -99,9 +99,9 @@ class Acoustics:
         return responses
 
     def transmit(
-        self, waves: Wave, settings: Augmentation, rng: np.random.Generator, drawn: Drawn
+        self, waves: Wave, settings: Augmentation, target: str, rng: np.random.Generator, drawn: Drawn
     ) -> tuple[Wave, Wave]:
-        """Send each row through its own channel in one room. Also gives the first row as a target."""
+        """Send each row through its own channel. Also gives the first as that kind of `target`."""
         filters = []
         if reverberant := rng.random() < settings.reverb_probability:
             responses = self._draw_responses(len(waves), rng, drawn)
@@ -115,10 +115,10 @@ class Acoustics:
         if not reverberant:
             return waves, waves[0]
         images = convolve(waves, filters)
-        if self._config.room.target == "reverberant" or settings is self._config.enrollment:
+        if target == "reverberant":
             return images, images[0]
         wave, direct = responses[0]
-        early = wave[: direct + KEPT_AFTER_DIRECT[self._config.room.target]].copy()
+        early = wave[: direct + KEPT_AFTER_DIRECT[target]].copy()
         early[: max(direct - KEPT_BEFORE_DIRECT, 0)] = 0
         return images, convolve(waves[:1], [early])[0]
 

@@ -105,6 +105,6 @@ class Blender:
         drawn: Drawn = {"cuts": cuts}
         wave = noisy = speech[0]
         if degrade:
-            wave = self.acoustics.transmit(speech, settings, rng, drawn)[0][0]
+            wave = self.acoustics.transmit(speech, settings, "reverberant", rng, drawn)[1]
             noisy = self.acoustics.add_noise(wave, settings, rng, drawn)
         return noisy * self.draw_level(peak(wave), peak(noisy), rng, drawn), drawn

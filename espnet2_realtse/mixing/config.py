@@ -115,7 +115,7 @@ class MixingConfig(Settings):
     same_corpus_probability: Probability = 0.0
     noise_weights: Annotated[dict[str, NonNegativeFloat], Weighted] | None = None  # by corpus
     colour_db: Annotated[PositiveFloat, Field(le=40)] = 6.0
-    cache_megabytes: NonNegativeFloat = 256
+    cache_megabytes: NonNegativeFloat = 512
 
     @field_validator("routes", mode="before")
     @classmethod

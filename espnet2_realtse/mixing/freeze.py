@@ -8,9 +8,9 @@ from tqdm import tqdm
 
 from espnet2_realtse import spans
 from espnet2_realtse.audio import SAMPLE_RATE, write_audio
-from espnet2_realtse.datadir import Sources
+from espnet2_realtse.datadir import Sources, optional_table
 from espnet2_realtse.files import atomic, write_json
-from espnet2_realtse.meetings import optional_table, read_recordings
+from espnet2_realtse.meetings import read_recordings
 from espnet2_realtse.mixing.config import MixingConfig, Route
 from espnet2_realtse.mixing.example import Example
 from espnet2_realtse.mixing.mixer import Mixer, needs

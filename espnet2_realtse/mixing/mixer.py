@@ -20,6 +20,10 @@ from espnet2_realtse.mixing.simulated import SimulatedRoutes
 
 log = logging.getLogger(__name__)
 
+# Once it has freed a block this large, glibc keeps smaller ones for reuse. Without that, a fresh worker
+# spends a fifth of its time on page faults.
+np.empty(2**24, np.uint8)
+
 DRAWS = 100
 ROUTE_SOURCES: dict[Route, tuple[str, ...]] = {
     "simulated": ("speech",),

@@ -68,7 +68,8 @@ def _article(number: int, example: Example) -> str:
     rows.append(("Enrollment", voice | drawn["enrollment"]))
     table = "".join(f"<tr><th>{role}</th><td>{escape(_describe(row))}</td></tr>" for role, row in rows)
     title = f"{number}. {example.route}{'' if example.target_present else ', target absent'}"
-    return f'<article><h3>{title}</h3><div class="waves">{"".join(figures)}</div><table>{table}</table></article>'
+    row = "".join(figures)
+    return f'<article><h3>{title}</h3><div class="waves">{row}</div><table>{table}</table></article>'
 
 
 def render_page(title: str, sections: Mapping[str, Iterable[Example]]) -> str:

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from espnet2_realtse import spans
-from espnet2_realtse.datadir import Sources
-from espnet2_realtse.meetings import Recording, optional_table, read_recordings, read_segments
+from espnet2_realtse.datadir import Sources, optional_table
+from espnet2_realtse.meetings import Recording, read_recordings, read_segments
 from espnet2_realtse.mixing.config import MeetingConfig
 from espnet2_realtse.mixing.shared import SpanRows
 from espnet2_realtse.spans import Spans
@@ -87,12 +87,12 @@ class Participants:
         solo = _solo(own, spans.join([others + margin, recording.unusable]), self._config.min_seconds)
         covered = absent = spans.as_spans([])
         if len(kept):
-            usable = spans.subtract([(0, recording.seconds)], recording.unusable)
+            usable = recording.usable
             lacking = spans.at_least(spans.subtract(own, kept), 0.01)  # less is only rounding
             covered = spans.subtract(usable, lacking + margin)
             kept = spans.subtract(kept, spans.subtract(kept, covered))
             absent = spans.at_least(spans.subtract(usable, own + margin), self._config.min_seconds)
-            absent = absent[[len(spans.within(others, *stretch)) > 0 for stretch in absent]].reshape(-1, 2)
+            absent = absent[spans.meets(absent, others)]
         return own, spans.as_spans(recording.words[speaker]), solo, kept, covered, absent
 
     def elsewhere(self, index: int) -> list[int]:

@@ -63,10 +63,10 @@ def draw_impulses(room: Room, rng: np.random.Generator) -> tuple[Floats, Floats]
 
 @cache
 def _filters() -> tuple[Floats, tuple[Floats, Floats]]:
-    """The interpolating sinc at each fractional delay, (PHASES, TAPS), and the 80 Hz high-pass."""
+    """The interpolating sinc at each fractional delay, (TAPS, PHASES), and the 80 Hz high-pass."""
     from scipy.signal import butter
 
-    time = np.arange(TAPS) - (TAPS // 2 - 1) - np.arange(PHASES)[:, None] / PHASES
+    time = np.arange(TAPS)[:, None] - (TAPS // 2 - 1) - np.arange(PHASES) / PHASES
     return np.sinc(time) * np.cos(np.pi * time / TAPS) ** 2, butter(2, 80, "highpass", fs=SAMPLE_RATE)
 
 
@@ -75,9 +75,10 @@ def render_impulses(delays: Floats, gains: Floats, length: int) -> Wave:
 
     sincs, high_pass = _filters()
     whole, phase = np.divmod(np.rint(delays * PHASES).astype(np.int64), PHASES)
-    places = whole[:, None] + np.arange(TAPS)
+    values = sincs.take(phase, axis=1)
+    values *= gains
     lead = TAPS // 2 - 1
-    impulses = np.bincount(places.ravel(), (sincs[phase] * gains[:, None]).ravel(), length + lead)
+    impulses = np.bincount((np.arange(TAPS)[:, None] + whole).ravel(), values.ravel(), length + lead)
     return lfilter(*high_pass, impulses[lead : lead + length]).astype(np.float32)
 
 

@@ -61,7 +61,7 @@ class SimulatedRoutes:
 
         drawn: Drawn = {"speaker": speech.speakers[enrolled], "speed": own_speed}
         dry = np.concatenate([source.views for source in sources])
-        images, target = blender.acoustics.transmit(dry, config.mixture, rng, drawn)
+        images, target = blender.acoustics.transmit(dry, config.mixture, config.room.target, rng, drawn)
         mixture, factor = blender.mix(images, sources, True, rng, drawn)
         target = target * factor if present else np.zeros_like(target)
 

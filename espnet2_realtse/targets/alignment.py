@@ -1,11 +1,10 @@
-"""Delays between signals, and enhancement that is checked to keep the timing and level of its input."""
+"""Delays between signals, and the check that enhanced audio keeps the timing of its original."""
 
 import numpy as np
 import numpy.typing as npt
 
 from espnet2_realtse.audio import Wave, to_samples
 from espnet2_realtse.errors import InputError
-from espnet2_realtse.pretrained.enhancers import Enhancer
 
 WINDOW = to_samples(2)
 PLACES = 5  # spread over the audio, so that drift shows
@@ -17,7 +16,7 @@ def inner(one: Wave, other: Wave) -> float:
     return float(np.einsum("i,i", one, other, dtype=np.float64))
 
 
-def excerpt(wave: Wave, start: int, end: int) -> Wave:
+def excerpt[T: np.generic](wave: npt.NDArray[T], start: int, end: int) -> npt.NDArray[T]:
     """`wave[start:end]`, with zeros for what lies outside it."""
     part = np.zeros(end - start, wave.dtype)
     first, last = max(start, 0), min(end, len(wave))
@@ -51,9 +50,8 @@ def _delays(original: Wave, enhanced: Wave) -> list[int]:
     return delays
 
 
-def enhance_aligned(enhancer: Enhancer, wave: Wave, name: str) -> tuple[Wave, int]:
-    """Enhance, then undo the enhancer's delay, which is given too, and its gain and sign."""
-    enhanced = enhancer(wave, name)
+def align(enhanced: Wave, wave: Wave, name: str) -> tuple[Wave, int]:
+    """Undo the gain, sign and delay that an enhancer gave `wave`. Gives the delay too."""
     delays = _delays(wave, enhanced)
     if not delays:
         raise InputError(f"{name}: the enhanced audio is silent, or its waveform is unlike the original's")

@@ -8,7 +8,7 @@ from espnet2_realtse.datadir import read_entry, read_table, table_rows, write_ta
 from espnet2_realtse.errors import InputError
 from espnet2_realtse.pretrained.enhancers import Enhancer
 from espnet2_realtse.pretrained.similarity import cosine, load_embedder
-from espnet2_realtse.targets.alignment import enhance_aligned
+from espnet2_realtse.targets.alignment import align
 from espnet2_realtse.targets.config import CleaningConfig
 from espnet2_realtse.targets.step import Item, Result, Step, model_digests
 
@@ -36,7 +36,7 @@ class Cleaning(Step):
         from espnet2_realtse.pretrained.dnsmos import dnsmos
 
         original = read_entry(self._entries[name])
-        cleaned, _ = enhance_aligned(self._enhancer, original, name)
+        cleaned, _ = align(self._enhancer(original, name), original, name)
         similarity = cosine(self._embed(original), self._embed(cleaned))
         return cleaned, {"similarity": similarity, "dnsmos": dnsmos(cleaned, "full", self._device).ovrl}
 

@@ -4,15 +4,16 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import numpy.typing as npt
 
 from espnet2_realtse import spans
 from espnet2_realtse.audio import SAMPLE_RATE, Wave, to_samples
-from espnet2_realtse.datadir import read_entry, write_table
+from espnet2_realtse.datadir import optional_table, read_entry, write_table
 from espnet2_realtse.errors import InputError
-from espnet2_realtse.meetings import CHANNEL, Recording, optional_table, read_recordings
+from espnet2_realtse.meetings import CHANNEL, Recording, read_recordings
 from espnet2_realtse.pretrained.enhancers import Enhancer
 from espnet2_realtse.pretrained.recognizers import load_recognizer
-from espnet2_realtse.targets.alignment import enhance_aligned, excerpt
+from espnet2_realtse.targets.alignment import align, excerpt
 from espnet2_realtse.targets.config import ProjectionConfig
 from espnet2_realtse.targets.step import Item, Result, Step, model_digests
 from espnet2_realtse.targets.wiener import Offset, find_offset, project
@@ -43,8 +44,8 @@ class Projection(Step):
 
     def items(self) -> list[Item]:
         return [
-            Item.of(name, [recording.entry, headset], recording.turns[speaker], recording.language)
-            for name, (recording, speaker, headset) in self._tracks.items()
+            Item.of(name, [far.entry, headset], far.turns[speaker], far.unusable, far.language)
+            for name, (far, speaker, headset) in self._tracks.items()
         ]
 
     def load_models(self) -> None:
@@ -53,12 +54,14 @@ class Projection(Step):
     def _enhance(self, wave: Wave, name: str) -> Wave:
         """Silence for a turn that the enhancer destroys. It is dropped later, for its want of a peak."""
         try:
-            return enhance_aligned(self._enhancer, wave, name)[0]
+            return align(self._enhancer(wave, name), wave, name)[0]
         except InputError:
             return np.zeros_like(wave)
 
-    def _project_turn(self, close: Wave, far: Wave, speaking: Wave, turn: slice) -> tuple[Wave, Offset]:
-        """`speaking` is 1 in the speaker's turns. Outside them a headset holds only other voices."""
+    def _project_turn(
+        self, close: Wave, far: Wave, speaking: npt.NDArray[np.bool_], turn: slice
+    ) -> tuple[Wave, Offset]:
+        """`speaking` marks the speaker's turns. Outside them a headset holds only other voices."""
         limit = to_samples(self._config.max_offset_seconds)
         context = to_samples(self._config.context_seconds) + limit
         start, end = turn.start - context, turn.stop + context
@@ -70,14 +73,15 @@ class Projection(Step):
     def process(self, name: str) -> tuple[Wave, Result]:
         recording, speaker, headset = self._tracks[name]
         far, worn = (read_entry(entry, channel=CHANNEL) for entry in (recording.entry, headset))
-        stretches = spans.merge(recording.speech(speaker) + np.array([-COLLAR, COLLAR]))
+        speech = recording.speech(speaker)
+        stretches = spans.merge(speech[spans.meets(speech, recording.usable)] + (-COLLAR, COLLAR))
         stretches = spans.within(stretches, 0, len(far) / SAMPLE_RATE)
         turns = [slice(to_samples(start), to_samples(end)) for start, end in stretches]
 
         limit = to_samples(self._config.max_offset_seconds)
-        close, speaking = np.zeros(len(worn), np.float32), np.zeros(len(far), np.int8)
+        close, speaking = np.zeros(len(worn), np.float32), np.zeros(len(far), np.bool_)
         for turn in turns:
-            speaking[turn] = 1
+            speaking[turn] = True
             reach = slice(max(turn.start - limit, 0), turn.stop + limit)
             close[reach] = self._enhance(worn[reach], name)
 

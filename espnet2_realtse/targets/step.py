@@ -62,7 +62,7 @@ class Step(ABC):
 
     def _results(self, items: list[Item]) -> dict[str, Result]:
         """By name. A success counts while its audio is there, and outweighs any fault."""
-        wanted, results = {item.key: item for item in items}, {}
+        wanted, results = {item.key: item for item in items}, dict[str, Result]()
         for journal in sorted(self.folder.glob("journal/*.jsonl")):
             with journal.open(encoding="utf-8") as lines:
                 for result in (json.loads(line) for line in lines if line.endswith("\n")):  # whole lines

@@ -74,3 +74,11 @@ def test_shares_resume_and_redo_only_what_changed(tmp_path, monkeypatch):
     second = collect_targets(WIENER, sources, out).mirror
     assert done[4:] == ["b", "c"] and second != first
     assert list(read_table(second / "wav.scp")) == ["a", "b"] and list(read_table(second / "faults")) == ["c"]
+
+
+def test_what_nobody_may_use_is_not_enhanced(tmp_path):
+    sources = recordings(tmp_path / "meetings", "ab")
+    (sources.meetings / "unusable").write_text("x a 4 10\ny b 0 10\n")
+    prepare_targets(WIENER, sources, tmp_path / "dump")
+    (path,) = read_table(collect_targets(WIENER, sources, tmp_path / "dump").mirror / "wav.scp").values()
+    assert agreement_db(CLEAN[:64000], read_audio(path, end=4)) > 10 and not read_audio(path, 5, 9).any()
