@@ -1,0 +1,83 @@
+"""Running an export with onnxruntime, and without torch."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+from espnet2_realtse.audio import Wave
+from espnet2_realtse.errors import InputError
+from espnet2_realtse.files import file_digest, fingerprint
+
+FORMAT_VERSION = 1
+ENROLL, STEP, FINISH = "enroll.onnx", "step.onnx", "finish.onnx"
+
+type Feed = dict[str, np.ndarray]
+
+
+class OnnxEngine:
+    """A cue is all that enroll.onnx gives, the first state included. A later state replaces that part."""
+
+    def __init__(
+        self, folder: Path, device: str = "cpu", threads: int | None = None, precision: str = "auto"
+    ) -> None:
+        if device != "cpu" or precision not in ("auto", "float32"):
+            raise InputError(f"{folder}: an ONNX export runs here on the CPU in float32 only")
+        self.folder, self.threads = folder, threads
+        self._step = self._open(STEP)
+        about = self._step.get_modelmeta().custom_metadata_map
+        if (version := about.get("realtse_format")) != str(FORMAT_VERSION):
+            raise InputError(
+                f"{folder / STEP}: has format {version}, but this release reads {FORMAT_VERSION}"
+            )
+        self.block_size, self.delay = int(about["block_size"]) or None, int(about["delay"])
+        self.step_size = self.block_size or int(about["window"])
+        self._enroll = self._open(ENROLL)
+        self._finish = self._open(FINISH) if about["has_finish"] == "1" else None
+        for session in filter(None, (self._enroll, self._finish)):
+            if session.get_modelmeta().custom_metadata_map.get("model") != about["model"]:
+                raise InputError(f"{folder}: holds files of different exports")
+
+    def enroll(self, wave: Wave) -> Feed:
+        return _run(self._enroll, {"enrollment": wave[None]})
+
+    def initial_state(self) -> Feed:
+        return {}
+
+    def step(self, audio: Wave, cue: Feed, state: Feed) -> tuple[Wave, Feed]:
+        outputs = _run(self._step, {"audio": audio[None], **cue, **state})
+        speech = outputs.pop("speech")[0]
+        return speech, {name.removeprefix("next_"): value for name, value in outputs.items()}
+
+    def finish(self, audio: Wave, cue: Feed, state: Feed) -> Wave:
+        if self._finish:
+            return _run(self._finish, {"audio": audio[None], **cue, **state})["speech"][0]
+        length = len(audio) + self.delay
+        size = self.block_size or length
+        outputs = [np.zeros(0, np.float32)]
+        for block in np.pad(audio, (0, self.delay + -length % size)).reshape(-1, size):
+            speech, state = self.step(block, cue, state)
+            outputs.append(speech)
+        return np.concatenate(outputs)[:length]
+
+    def identity(self) -> str:
+        return fingerprint([file_digest(self.folder / name) for name in (ENROLL, STEP)])
+
+    def _open(self, name: str) -> Any:
+        path = self.folder / name
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = self.threads or 0
+        options.log_severity_level = 3
+        try:
+            return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        except Exception as error:  # onnxruntime's errors have no common base
+            cause = (
+                f"damaged, or not ONNX ({' '.join(str(error).split())})" if path.exists() else "no such file"
+            )
+            raise InputError(f"{path}: {cause}") from error
+
+
+def _run(session: Any, feed: Feed) -> Feed:
+    names = [output.name for output in session.get_outputs()]
+    return dict(zip(names, session.run(names, feed), strict=True))
