@@ -28,12 +28,15 @@ class FrameAttention(nn.Module):
 
         return project(self.key), project(self.value)
 
-    def forward(self, x: Tensor, keys: Tensor, values: Tensor, valid: Tensor | None = None) -> Tensor:
-        """`valid` is (batch, keys), and false for those to be ignored."""
+    def forward(
+        self, x: Tensor, keys: Tensor, values: Tensor, valid: Tensor | None = None, residual: bool = False
+    ) -> Tensor:
+        """`valid` is (batch, keys), and false for those to be ignored. `residual` adds `x` to the result."""
         visible = torch.ones(1, dtype=torch.bool, device=x.device) if valid is None else valid[:, None, None]
 
         def read(tile: Tensor) -> Tensor:
             heard = join_heads(attend(self.query(tile), keys, values, visible), self.bins)
-            return join_heads(self.output(heard), self.bins)
+            y = join_heads(self.output(heard), self.bins)
+            return tile + y if residual else y
 
         return in_tiles(read, x, 1, TILE_FRAMES)

@@ -1,5 +1,6 @@
 """Two ways to hold less in memory: working in tiles, and recomputing activations."""
 
+import contextvars
 from collections.abc import Callable
 from typing import Any
 
@@ -8,21 +9,39 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from espnet2_realtse.layers import kernels
+from espnet2_realtse.layers.threads import spread
+
+# An input with fewer numbers is done before threads have started.
+_WORTH_THREADS = 2**19
 
 
 def in_tiles(function: Callable[[Tensor], Tensor], x: Tensor, dim: int, size: int) -> Tensor:
-    """`function(x)`, for a function that treats the entries along `dim` separately.
+    """`function(x)`, for a function that treats the entries along `dim` separately and gives float32.
 
     On a CPU, a large temporary costs a page fault for every 4 kB and leaves the cache, so the work is done
-    in tiles of at most `size` entries.
+    in tiles of `size` entries. In inference, the threads share the tiles.
     """
-    if not kernels.fit(x) or x.shape[dim] <= size:
+    if not kernels.fit(x):
         return function(x)
-    return torch.cat([function(tile) for tile in x.chunk(-(-x.shape[dim] // size), dim)], dim)
+    threads, count = torch.get_num_threads(), x.shape[dim]
+    if torch.is_grad_enabled():  # torch's own threads share each tile
+        size *= threads
+    elif x.numel() >= _WORTH_THREADS:
+        size = min(size, -(-count // threads))
+    if count <= size:
+        return function(x)
+    if torch.is_grad_enabled():
+        return torch.cat([function(tile) for tile in x.split(size, dim)], dim)
+    for index, tile in enumerate(spread(function, x.split(size, dim))):
+        if index == 0:
+            y = torch.from_numpy(kernels.arrays.empty(*tile.shape[:dim], count, *tile.shape[dim + 1 :]))
+        y.narrow(dim, index * size, tile.shape[dim]).copy_(tile)
+    return y
 
 
 def checkpointed(enabled: bool, function: Callable[..., Any], *inputs: object) -> Any:
     """`function(*inputs)`. If `enabled`, the backward pass recomputes its activations."""
     if enabled and torch.is_grad_enabled():
-        return checkpoint(function, *inputs, use_reentrant=False)
+        # The backward pass runs outside `computing`, and must still take the same kernels.
+        return checkpoint(contextvars.copy_context().run, function, *inputs, use_reentrant=False)
     return function(*inputs)

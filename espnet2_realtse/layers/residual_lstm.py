@@ -34,9 +34,13 @@ class ResidualLstm(nn.Module):
         return hidden.clone(), cell.clone()
 
     def resume(self, x: Tensor, state: LstmState | None) -> tuple[Tensor, LstmState]:
-        normalised = torch.addcmul(self.bias, normalise(x, self.norm_over_steps), self.gain)
-        y, (hidden, cell) = run_lstm(self.lstm, normalised.transpose(0, 1), state)
-        return x + self.projection(y).transpose(0, 1), (hidden.float(), cell.float())
+        by_step = x.float().transpose(0, 1).contiguous()
+        if self.norm_over_steps:
+            y = torch.addcmul(self.bias, normalise(x, over_steps=True), self.gain).transpose(0, 1)
+        else:
+            y = F.layer_norm(by_step, self.gain.shape, self.gain, self.bias)
+        y, (hidden, cell) = run_lstm(self.lstm, y, state)
+        return self.projection(y, onto=by_step).transpose(0, 1), (hidden.float(), cell.float())
 
     def forward(self, x: Tensor) -> Tensor:
         return in_tiles(lambda tile: self.resume(tile, None)[0], x, 0, TILE_SEQUENCES)

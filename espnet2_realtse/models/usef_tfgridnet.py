@@ -51,7 +51,7 @@ class GridBlock(nn.Module):
         self.attention = FrameAttention(width, bins, config.heads, config.query_size)
 
     def _attend(self, x: Tensor) -> Tensor:
-        return x + self.attention(x, *self.attention.memorise(x))
+        return self.attention(x, *self.attention.memorise(x), residual=True)
 
     def forward(self, x: Tensor) -> Tensor:
         batch = x.shape[0]

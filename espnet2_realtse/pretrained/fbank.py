@@ -39,7 +39,8 @@ class Fbank(nn.Module):
         An item shorter than a frame is filled up with silence.
         """
         wave = torch.where(valid_mask(lengths, wave.shape[1]), wave.float() * 32768, 0.0)
-        frames = F.pad(wave, (0, torch.sym_max(0, WINDOW - wave.shape[1]))).unfold(1, WINDOW, HOP)
+        lack = (WINDOW - wave.shape[1]) * (wave.shape[1] < WINDOW)  # `max` would be frozen in an export
+        frames = F.pad(wave, (0, lack)).unfold(1, WINDOW, HOP)
         frames = frames - frames.mean(2, keepdim=True)
         frames = frames - PREEMPHASIS * torch.cat([frames[..., :1], frames[..., :-1]], dim=2)
         spectrum = torch.fft.rfft(F.pad(frames * self.window, (0, FFT_SIZE - WINDOW)))

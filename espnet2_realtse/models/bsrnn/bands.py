@@ -3,11 +3,13 @@
 import torch
 from torch import Tensor, nn
 
+from espnet2_realtse.layers.memory import in_tiles
 from espnet2_realtse.layers.products import grouped_linear
 from espnet2_realtse.layers.residual_lstm import normalise
 from espnet2_realtse.padding import standardise
 
 EPS = torch.finfo(torch.float32).eps
+TILE_FRAMES = 96
 
 
 class BandNorm(nn.Module):
@@ -85,7 +87,7 @@ class BandMask(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         masks = []
         for part, head in zip(features.movedim(2, 0).split(self.counts), self.heads, strict=True):
-            value, gate = head(part).float().chunk(2, dim=3)
+            value, gate = in_tiles(head[1:], head[0](part), 2, TILE_FRAMES).float().chunk(2, dim=3)
             mask = (value * gate.sigmoid()).unflatten(3, (2, -1))
             masks.append(mask.permute(1, 2, 0, 4, 3).flatten(2, 3))
         return torch.cat(masks, dim=2)

@@ -5,9 +5,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from espnet2_realtse.errors import InputError
+from espnet2_realtse.layers.memory import in_tiles
 from espnet2_realtse.models.base import Cue
 from espnet2_realtse.models.conditioners.config import ContextConfig
 from espnet2_realtse.models.conditioners.embedding import small_linear
+
+TILE_FRAMES = 192
 
 
 class Context(nn.Module):
@@ -34,6 +37,9 @@ class Context(nn.Module):
         return {"context_keys": keys.float(), "context_values": values.float(), "context_valid": valid}
 
     def forward(self, features: Tensor, cue: Cue) -> Tensor:
+        return in_tiles(lambda tile: self._fuse(tile, cue), features, 1, TILE_FRAMES)
+
+    def _fuse(self, features: Tensor, cue: Cue) -> Tensor:
         batch, frames, bands, channels = features.shape
         queries = features.transpose(1, 2).reshape(batch, len(self.views), -1, channels)
         attended = F.scaled_dot_product_attention(

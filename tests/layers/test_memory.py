@@ -1,0 +1,46 @@
+import threading
+
+import pytest
+import torch
+
+from espnet2_realtse.layers.memory import checkpointed, in_tiles
+from espnet2_realtse.layers.precision import computing, is_reduced
+
+
+@pytest.fixture
+def three_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(3)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
+def test_tiles_equal_the_whole(mode, three_threads):
+    x = torch.randn(2, 23, 5)
+    with mode():
+        assert in_tiles(lambda tile: tile.cumsum(2)[..., 1:], x, 1, 2).equal(x.cumsum(2)[..., 1:])
+
+
+def test_threads_share_the_tiles_and_the_callers_settings(three_threads):
+    seen, together = set(), threading.Barrier(3, timeout=30)
+
+    def note(tile):
+        together.wait()
+        seen.add(
+            (torch.get_num_threads(), torch.is_grad_enabled(), torch.is_autocast_enabled("cpu"), is_reduced())
+        )
+        return tile
+
+    with torch.no_grad(), computing("bfloat16", "cpu"):
+        in_tiles(note, torch.zeros(6), 0, 2)
+    assert seen == {(1, False, True, True)}
+    assert torch.get_num_threads() == 3
+
+
+def test_recomputation_has_the_precision_of_the_forward_pass():
+    x = torch.ones(1, requires_grad=True)
+    with computing("int16", "cpu"):
+        y = checkpointed(True, lambda x: (x * (3 if is_reduced() else 1)).square(), x)
+    y.backward()
+    assert x.grad == 18

@@ -1,0 +1,45 @@
+import pytest
+import torch
+from torch import nn
+
+from espnet2_realtse.layers import kernels
+from tests.signals import agreement_db
+
+
+def results_and_gradients(function, inputs):
+    results = function()
+    weights = torch.Generator().manual_seed(1)
+    loss = sum((result * torch.randn(result.shape, generator=weights)).sum() for result in results)
+    return [*results, *torch.autograd.grad(1e-6 * loss, inputs)]
+
+
+def assert_agree(plain, tuned, inputs):
+    for pair in zip(results_and_gradients(plain, inputs), results_and_gradients(tuned, inputs), strict=True):
+        assert agreement_db(*pair) > 55
+
+
+@pytest.mark.parametrize(("layers", "bidirectional", "steps"), [(1, False, 1), (1, False, 40), (2, True, 9)])
+def test_the_lstm_and_its_gradients_equal_torchs(layers, bidirectional, steps):
+    torch.manual_seed(0)
+    module = nn.LSTM(32, 16, layers, bidirectional=bidirectional)
+    x = torch.randn(steps, 7, 32, requires_grad=True)
+    state = tuple(torch.randn(len(module.all_weights), 7, 16, requires_grad=True) for _ in range(2))
+
+    def flat(y, state):
+        return y, *state
+
+    assert_agree(
+        lambda: flat(*module(x, state)),
+        lambda: flat(*kernels.training.lstm(module, x, state)),
+        [x, *state, *module.parameters()],
+    )
+
+
+def test_the_linear_layer_follows_its_weights_through_training():
+    torch.manual_seed(0)
+    module, x = nn.Linear(32, 48), torch.randn(3, 5, 32, requires_grad=True)
+    for _ in range(2):
+        tuned = lambda: [kernels.training.linear(x, module.weight, module.bias)]  # noqa: E731
+        assert_agree(lambda: [module(x)], tuned, [x, *module.parameters()])
+        module(x).square().sum().backward()
+        torch.optim.Adam(module.parameters(), lr=0.1, fused=True).step()
