@@ -6,6 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from espnet2_realtse.layers import kernels
+from espnet2_realtse.layers.products import Linear
+
 
 class FrameProjection(nn.Module):
     """Per head: a 1x1 convolution, a PReLU, and a norm over the frame with a gain for each bin and channel.
@@ -16,13 +19,16 @@ class FrameProjection(nn.Module):
     def __init__(self, channels: int, heads: int, width: int, bins: int) -> None:
         super().__init__()
         self.heads = heads
-        self.linear = nn.Linear(channels, heads * width)
+        self.linear = Linear(channels, heads * width)
         self.activation = nn.PReLU(heads)
         self.weight = nn.Parameter(torch.ones(heads, 1, bins * width))
         self.bias = nn.Parameter(torch.zeros(heads, 1, bins * width))
 
     def forward(self, x: Tensor) -> Tensor:
-        tokens = self.linear(x).unflatten(3, (self.heads, -1)).permute(0, 3, 1, 2, 4).flatten(3)
+        x = self.linear(x)
+        if kernels.fit(x):
+            return kernels.tokens.tokenise(x, self.activation.weight, self.weight, self.bias)
+        tokens = x.unflatten(3, (self.heads, -1)).permute(0, 3, 1, 2, 4).flatten(3)
         tokens = F.layer_norm(self.activation(tokens).float(), self.weight.shape[2:])
         return torch.addcmul(self.bias, tokens, self.weight)
 
@@ -64,10 +70,17 @@ class CausalAttention(nn.Module):
         )
 
     def forward(self, x: Tensor, state: AttentionState) -> tuple[Tensor, AttentionState]:
-        keys = torch.cat([state.keys, self.key(x)], dim=2)
-        values = torch.cat([state.values, self.value(x)], dim=2)
-        index = torch.arange(keys.shape[2], device=x.device)
+        heard, state = self._attend(self.query(x), self.key(x), self.value(x), state)
+        return join_heads(self.output(join_heads(heard, self.bins)), self.bins), state
+
+    def _attend(
+        self, queries: Tensor, keys: Tensor, values: Tensor, state: AttentionState
+    ) -> tuple[Tensor, AttentionState]:
+        if kernels.fit_inference(queries):
+            heard, *kept = kernels.attention.attend(queries, keys, values, *state, self.window)
+            return heard, AttentionState(*kept)
+        keys, values = torch.cat([state.keys, keys], dim=2), torch.cat([state.values, values], dim=2)
+        index = torch.arange(keys.shape[2], device=keys.device)
         age = index[state.keys.shape[2] :, None] - index
-        heard = attend(self.query(x), keys, values, (age >= 0) & (age < self.window))
-        y = join_heads(self.output(join_heads(heard, self.bins)), self.bins)
-        return y, AttentionState(keys[:, :, 1 - self.window :], values[:, :, 1 - self.window :])
+        heard = attend(queries, keys, values, (age >= 0) & (age < self.window))
+        return heard, AttentionState(keys[:, :, 1 - self.window :], values[:, :, 1 - self.window :])

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from espnet2_realtse.layers import kernels
 from espnet2_realtse.layers.norms import CumulativeNorm
 
 
@@ -43,6 +44,26 @@ class CausalConv(nn.Module):
         return y, frames[:, -self.history_shape[0] :]
 
 
+class DepthwiseConv(CausalConv):
+    """5x5, on each channel alone."""
+
+    def __init__(self, channels: int, bins: int, stride: int, bias: bool) -> None:
+        super().__init__(channels, channels, bins, 5, stride=stride, groups=channels, bias=bias)
+
+    def forward(self, x: Tensor, history: Tensor, position: int = 0) -> tuple[Tensor, Tensor]:
+        if not kernels.fit(x, x.shape[3]):
+            return super().forward(x, history, position)
+        conv, stride = self.conv, self.stride
+        y = kernels.depthwise.convolve(x, history, conv.weight, conv.bias, stride, -position % stride)
+        return y, _newest(history, x)
+
+
+def _newest(history: Tensor, x: Tensor) -> Tensor:
+    """The history after `x`, without copying a long `x`."""
+    count = history.shape[1]
+    return (x if x.shape[1] >= count else torch.cat([history, x], dim=1))[:, -count:]
+
+
 class DepthwiseState(NamedTuple):
     history: Tensor
     sums: Tensor
@@ -53,8 +74,7 @@ class Depthwise(nn.Module):
 
     def __init__(self, norm: CumulativeNorm, bins: int, *, stride: int = 1, bias: bool = False) -> None:
         super().__init__()
-        channels = len(norm.weight)
-        self.conv = CausalConv(channels, channels, bins, 5, stride=stride, groups=channels, bias=bias)
+        self.conv = DepthwiseConv(len(norm.weight), bins, stride, bias)
         self.norm = norm
 
     def initial_state(self, batch: int) -> DepthwiseState:

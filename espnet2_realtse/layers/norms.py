@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from espnet2_realtse.layers import kernels
+
 
 class CumulativeNorm(nn.Module):
     """Normalises each bin by the mean and variance of its channels over the frames so far.
@@ -27,6 +29,9 @@ class CumulativeNorm(nn.Module):
 
     def forward(self, x: Tensor, sums: Tensor, position: int) -> tuple[Tensor, Tensor]:
         """`position` counts the frames before `x`, which must be shorter than 500 times the memory."""
+        if kernels.fit(x, x.shape[3]):
+            settings = (position, self.memory, self.EPS)
+            return kernels.norms.cumulative_norm(x, sums, self.weight, self.bias, *settings)
         x = x.float()
         moments = torch.stack([x.mean(3), x.square().mean(3)], dim=3)
         if self.across_bins:

@@ -33,4 +33,8 @@ def run_lstm(lstm: nn.LSTM, x: Tensor, state: LstmState | None = None) -> tuple[
     is_standard = lstm.bias and not (lstm.batch_first or lstm.proj_size or lstm.dropout)
     if kernels.fit_products(x, lstm.input_size, lstm.hidden_size) and is_standard:
         return kernels.lstm.run(lstm, x, state)
+    if x.is_cpu and torch.is_autocast_enabled("cpu"):
+        # torch picks oneDNN by the input's type before autocast changes it, and oneDNN may lack the new one.
+        dtype = torch.get_autocast_dtype("cpu")
+        x, state = x.to(dtype), state and (state[0].to(dtype), state[1].to(dtype))
     return lstm(x, state)

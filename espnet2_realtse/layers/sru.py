@@ -92,6 +92,11 @@ class GroupedSru(nn.Module):
         return next(self.parameters()).new_zeros(len(self.layers), self.groups, sequences, *self.shape)
 
     def forward(self, x: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
+        if (
+            kernels.fit_products(x, x.shape[3], self.shape[0] * self.shape[1])
+            and self.shape[1] % kernels.LANES == 0
+        ):
+            return kernels.sru_stack.run(x, self.layers, cells)
         last = []
         for layer, cell in zip(self.layers, cells.unbind(0), strict=True):
             x, cell = layer(x, cell)

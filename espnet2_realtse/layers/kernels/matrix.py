@@ -15,7 +15,6 @@ from espnet2_realtse.layers.kernels import PANEL
 from espnet2_realtse.layers.kernels.arrays import Array, empty
 from espnet2_realtse.layers.kernels.simd import (
     ROUNDER,
-    Vector,
     VectorType,
     as_vector,
     inline,
@@ -64,38 +63,34 @@ def _add_products(context: Any, builder: ir.IRBuilder, signature: Any, *values: 
 
 
 @inline
-def _round_row(x: Array, sequence: int, start: int, pairs: Array, row: int) -> float:
-    """Fill a row of `pairs`, two int16 to an int32. Returns what one integer step stands for."""
-    squares = _to_floats(_zeros())
-    for k in range(0, 2 * pairs.shape[1], PANEL):
-        squares += _load(x, sequence, start + k) * _load(x, sequence, start + k)
-    unit = np.float32(math.sqrt(total(squares) + np.float32(_TINY)) * np.float32(1 / _LENGTH))
-    for k in range(0, pairs.shape[1], PANEL // 2):
-        store(_low_bits(_load(x, sequence, start + 2 * k) * (np.float32(1) / unit) + ROUNDER), pairs, row, k)
-    return unit
-
-
-@inline
-def _write(sums: Vector, unit: Vector, bias: Vector, onto: Array, y: Array, row: int, column: int) -> None:
-    if row < len(y):
-        if len(onto):
-            bias += _load(onto, row, column)
-        store(_to_floats(sums) * unit + bias, y, row, column)
+def _round_rows(x: Array, starts: Array, pairs: Array, units: Array) -> None:
+    """Fill `pairs`, two int16 to an int32, and `units` with what one integer step stands for in each row."""
+    for row in range(_ROWS):
+        squares = _to_floats(_zeros())
+        for k in range(starts[row], starts[row] + 2 * pairs.shape[1], PANEL):
+            squares += _load(x, k) * _load(x, k)
+        units[row] = math.sqrt(total(squares) + np.float32(_TINY)) * np.float32(1 / _LENGTH)
+    for row in range(_ROWS):
+        start, scale = starts[row], np.float32(1) / units[row]
+        for k in range(0, pairs.shape[1], PANEL // 2):
+            store(_low_bits(_load(x, start + 2 * k) * scale + ROUNDER), pairs, row, k)
 
 
 @kernel
 def _multiply(
-    x: Array, hop: int, panels: Array, column_units: Array, bias: Array, onto: Array, y: Array,
-    pairs: Array, units: Array,
+    x: Array, hop: int, length: int, panels: Array, column_units: Array, bias: Array, onto: Array, y: Array,
+    starts: Array, pairs: Array, units: Array,
 ) -> None:  # fmt: skip
-    """Every `hop` numbers along a row of `x` starts an input. `pairs` and `units` are scratch."""
+    """`x` is flat: sequences of `length`, with a row every `hop`. The last three arrays are scratch."""
     sequence = start = 0
     for m in range(0, len(y), _ROWS):
-        for row in range(min(_ROWS, len(y) - m)):
-            units[row] = _round_row(x, sequence, start, pairs, row)
+        rows = min(_ROWS, len(y) - m)
+        for row in range(_ROWS):
+            starts[row] = sequence + start if row < rows else 0
             start += hop
-            if start + 2 * pairs.shape[1] > x.shape[1]:
-                sequence, start = sequence + 1, 0
+            if start + 2 * pairs.shape[1] > length:
+                sequence, start = sequence + length, 0
+        _round_rows(x, starts, pairs, units)
         for panel in range(len(panels)):
             s0 = s1 = s2 = s3 = s4 = s5 = _zeros()
             for k in range(pairs.shape[1]):
@@ -108,12 +103,10 @@ def _multiply(
                 s5 = _add_products(s5, pairs[5, k], weights)
             n = panel * PANEL
             unit, offset = _load(column_units, n), _load(bias, n)
-            _write(s0, unit * units[0], offset, onto, y, m, n)
-            _write(s1, unit * units[1], offset, onto, y, m + 1, n)
-            _write(s2, unit * units[2], offset, onto, y, m + 2, n)
-            _write(s3, unit * units[3], offset, onto, y, m + 3, n)
-            _write(s4, unit * units[4], offset, onto, y, m + 4, n)
-            _write(s5, unit * units[5], offset, onto, y, m + 5, n)
+            for row, sums in enumerate((s0, s1, s2, s3, s4, s5)):
+                if row < rows:
+                    base = offset + _load(onto, m + row, n) if len(onto) else offset
+                    store(_to_floats(sums) * unit * units[row] + base, y, m + row, n)
 
 
 _NOTHING = np.empty((0, 0), np.float32)
@@ -151,6 +144,10 @@ class Matrix:
         y = empty(rows, self.outputs) if out is None else out.reshape(rows, self.outputs)
         bias = self.no_bias if bias is None else bias
         onto = _NOTHING if onto is None else onto.reshape(y.shape)
-        scratch = np.empty((_ROWS, self.inputs // 2), np.int32), np.empty(_ROWS, np.float32)
-        _multiply(x, hop, self.panels, self.units, bias, onto, y, *scratch)
+        scratch = (
+            np.empty(_ROWS, np.intp),
+            np.empty((_ROWS, self.inputs // 2), np.int32),
+            np.empty(_ROWS, np.float32),
+        )
+        _multiply(x.reshape(-1), hop, x.shape[1], self.panels, self.units, bias, onto, y, *scratch)
         return y

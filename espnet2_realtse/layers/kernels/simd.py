@@ -23,7 +23,12 @@ from espnet2_realtse.layers.kernels import LANES
 _FINGERPRINT = zlib.crc32(Path(__file__).read_bytes())
 
 # Kernels allocate nothing, and so do without numba's reference counts.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {
+    "_nrt": False,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract"},
+    "no_cfunc_wrapper": True,
+}
 
 inline = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
 """For the helpers of a kernel."""
@@ -36,7 +41,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     So a kernel must call nothing from a third one.
     """
     function.__qualname__ += f"_{_FINGERPRINT:x}"
-    compiled = numba.njit(function, nogil=True, fastmath={"reassoc", "contract"}, **_OPTIONS)
+    compiled = numba.njit(function, nogil=True, **_OPTIONS)
     with contextlib.suppress(RuntimeError):  # No folder is writable, so each process compiles.
         compiled.enable_caching()
     return compiled
@@ -127,11 +132,16 @@ for _name, _instruction in [("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), (
 
 def _address(context: Any, builder: ir.IRBuilder, kinds: Any, values: Any, vector: ir.Type) -> ir.Value:
     """`kinds` and `values` describe an array and then its index."""
-    index = [context.cast(builder, *pair, types.intp) for pair in zip(values[1:], kinds[1:], strict=True)]
     array = context.make_array(kinds[0])(context, builder, values[0])
-    return builder.bitcast(
-        cgutils.get_item_pointer(context, builder, kinds[0], array, index), vector.as_pointer()
-    )
+    strides = [
+        *cgutils.unpack_tuple(builder, array.strides)[:-1],
+        cgutils.intp_t(kinds[0].dtype.bitwidth // 8),
+    ]
+    # Axis by axis, so that LLVM takes the outer ones out of a loop.
+    address = builder.bitcast(array.data, cgutils.voidptr_t)
+    for stride, index, kind in zip(strides, values[1:], kinds[1:], strict=True):
+        address = builder.gep(address, [builder.mul(context.cast(builder, index, kind, types.intp), stride)])
+    return builder.bitcast(address, vector.as_pointer())
 
 
 def loader(count: int) -> Callable[..., Vector]:

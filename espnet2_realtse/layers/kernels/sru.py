@@ -74,7 +74,7 @@ def _retreat(
                         store(dc, d_cell, g, n, d, h)
 
 
-def _forward(training: bool, gates: Array, skip: Array, peepholes: Array, cell: Array) -> tuple[Array, ...]:
+def forward(training: bool, gates: Array, skip: Array, peepholes: Array, cell: Array) -> tuple[Array, ...]:
     y, cell = empty(*skip.shape), cell.copy()
     past = empty(*skip.shape) if training else y[:0]
     _advance(gates, skip, peepholes, cell, y, past)
@@ -90,7 +90,7 @@ def _backward(
     return d_gates, d_skip, d_peepholes.sum(1), d_cell
 
 
-_recurrence = differentiable(_forward, _backward, outputs=2)
+_recurrence = differentiable(forward, _backward, outputs=2)
 
 
 def recurrence(*inputs: Tensor) -> tuple[Tensor, Tensor]:

@@ -11,14 +11,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from espnet2_realtse.layers import kernels
 from espnet2_realtse.layers.attention import AttentionState, CausalAttention
 from espnet2_realtse.layers.convolution import Depthwise, DepthwiseState, strided_count
+from espnet2_realtse.layers.products import Linear
 from espnet2_realtse.layers.sru import GroupedSru
 from espnet2_realtse.models.swiftnet.config import SwiftNetConfig
 
 
 class FrequencyPath(nn.Module):
-    """Bidirectional SRUs over the bins of each frame."""
+    """Adds what bidirectional SRUs find over the bins of each frame."""
 
     def __init__(self, config: SwiftNetConfig) -> None:
         super().__init__()
@@ -31,10 +33,12 @@ class FrequencyPath(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         batch, frames = x.shape[:2]
         grouped = self.norm(x).flatten(0, 1).unflatten(2, (self.groups, -1)).permute(2, 0, 1, 3)
-        windows = grouped.unfold(2, self.unfold, 1).transpose(3, 4).flatten(3)
+        windows = grouped.contiguous().unfold(2, self.unfold, 1).transpose(3, 4).flatten(3)
         y, _ = self.sru(windows, self.sru.initial_state(batch * frames))
         y = y.permute(1, 2, 0, 3).flatten(2).unflatten(0, (batch, frames))
-        return self.fold(y.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        if kernels.fit_products(y, y.shape[3]):
+            return kernels.linear.fold(y, self.fold.weight, self.fold.bias, onto=x)
+        return x + self.fold(y.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
 
 
 class TimePath(nn.Module):
@@ -90,12 +94,20 @@ class Injection(nn.Module):
         x, local = self.local(x, state.local, strided_count(position, self.stride))
         gates, gate = self.gate(coarse, state.gate, strided_count(position, 2))
         shifts, shift = self.shift(coarse, state.shift, strided_count(position, 2))
-        control, last = torch.cat([gates.sigmoid(), shifts], dim=3), state.last
+        x, last = self._modulate(x, gates, shifts, state.last, position)
+        return x, InjectionState(local, gate, shift, last)
+
+    def _modulate(
+        self, x: Tensor, gates: Tensor, shifts: Tensor, last: Tensor, position: int
+    ) -> tuple[Tensor, Tensor]:
+        if kernels.fit(x, x.shape[3]):
+            return kernels.resolution.inject(x, gates, shifts, last, position % 2)
+        control = torch.cat([gates.sigmoid(), shifts], dim=3)
         if self.stride == 1:
             control, last = _upsample(torch.cat([last, control], dim=1)), control[:, -1:]
             control = control.narrow(1, 2 - position % 2, x.shape[1])[:, :, : x.shape[2]]
         gates, shifts = control.chunk(2, dim=3)
-        return torch.addcmul(shifts, x, gates), InjectionState(local, gate, shift, last)
+        return torch.addcmul(shifts, x, gates), last
 
 
 def _upsample(x: Tensor) -> Tensor:
@@ -103,10 +115,18 @@ def _upsample(x: Tensor) -> Tensor:
     return x[:, :, None, :, None].expand(-1, -1, 2, -1, 2, -1).flatten(3, 4).flatten(1, 2)
 
 
-def _pool(x: Tensor, previous: Tensor, position: int) -> Tensor:
-    """Average frames 2j - 1 and 2j, and three neighbouring bins (two at the edges)."""
-    frames = torch.cat([previous, x], dim=1)[:, position % 2 :].permute(0, 3, 1, 2)
-    return F.avg_pool2d(frames, (2, 3), 2, (0, 1), count_include_pad=False).permute(0, 2, 3, 1)
+def _add_pooled(coarse: Tensor, x: Tensor, history: Tensor, position: int) -> Tensor:
+    """Add the average of frames 2j - 1 and 2j, and of three neighbouring bins (two at the edges)."""
+    if kernels.fit(x, x.shape[3]):
+        return kernels.resolution.add_pooled(x, history, coarse, position % 2)
+    frames = torch.cat([history[:, -1:], x], dim=1)[:, position % 2 :].permute(0, 3, 1, 2)
+    return coarse + F.avg_pool2d(frames, (2, 3), 2, (0, 1), count_include_pad=False).permute(0, 2, 3, 1)
+
+
+def _scaled_prelu(x: Tensor, scale: Tensor, bias: Tensor, activation: nn.PReLU) -> Tensor:
+    if kernels.fit(x, x.shape[3]):
+        return kernels.pointwise.scaled_prelu(x, scale, bias, activation.weight)
+    return activation(torch.addcmul(bias, x, scale))
 
 
 class BlockState(NamedTuple):
@@ -128,7 +148,7 @@ class Block(nn.Module):
         self.scale = nn.Parameter(torch.empty(channels).uniform_(-1, 1))
         self.bias = nn.Parameter(torch.empty(channels).uniform_(-1, 1))
         self.activation = nn.PReLU()
-        self.narrow = nn.Linear(channels, hidden)
+        self.narrow = Linear(channels, hidden)
         self.narrow_norm = config.norm(hidden)
         self.narrow_activation = nn.PReLU()
         self.fine = Depthwise(config.norm(hidden), config.bins(), bias=True)
@@ -141,20 +161,20 @@ class Block(nn.Module):
         self.into_fine = Injection(config, 1)
         self.into_coarse = Injection(config, 2)
         self.merge = Injection(config, 1)
-        self.widen = nn.Linear(hidden, channels)
+        self.widen = Linear(hidden, channels)
 
     def initial_state(self, batch: int) -> BlockState:
         parts = [getattr(self, name) for name in ("narrow_norm", *BlockState._fields[1:])]
         return BlockState(*(part.initial_state(batch) for part in parts))
 
     def forward(self, x: Tensor, state: BlockState, position: int) -> tuple[Tensor, BlockState]:
-        residual = self.activation(torch.addcmul(self.bias, x, self.scale))
+        residual = _scaled_prelu(x, self.scale, self.bias, self.activation)
         x, sums = self.narrow_norm(self.narrow(residual), state.sums, position)
         fine, fine_state = self.fine(self.narrow_activation(x), state.fine, position)
         coarse, coarse_state = self.coarse(fine, state.coarse, position)
 
-        context = coarse + _pool(fine, state.coarse.history[:, -1:], position)
-        context = context + self.frequency(context)
+        context = _add_pooled(coarse, fine, state.coarse.history, position)
+        context = self.frequency(context)
         update, time = self.time(context, state.time)
         context = context + update
         update, attention = self.attention(context, state.attention)
@@ -164,4 +184,4 @@ class Block(nn.Module):
         coarse, into_coarse = self.into_coarse(coarse, context, state.into_coarse, position)
         x, merge = self.merge(x, coarse, state.merge, position)
         state = BlockState(sums, fine_state, coarse_state, time, attention, into_fine, into_coarse, merge)
-        return self.widen(x + fine) + residual, state
+        return self.widen(x + fine, onto=residual), state

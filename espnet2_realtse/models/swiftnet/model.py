@@ -9,7 +9,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from espnet2_realtse.layers import kernels
 from espnet2_realtse.layers.convolution import CausalConv
+from espnet2_realtse.layers.products import Linear, run_lstm
 from espnet2_realtse.layers.stft import Stft
 from espnet2_realtse.models.base import Cue, Extractor
 from espnet2_realtse.models.conditioners import Conditioner
@@ -37,12 +39,12 @@ class Lookahead(nn.Module):
         self.lstm = nn.LSTM(
             config.channels, config.lookahead_units, config.lookahead_layers, bidirectional=True
         )
-        self.projection = nn.Linear(2 * config.lookahead_units, config.channels)
+        self.projection = Linear(2 * config.lookahead_units, config.channels)
         self.norm = nn.LayerNorm(config.channels)
 
     def forward(self, x: Tensor) -> Tensor:
         chunks = x.reshape(-1, self.chunk_frames, *x.shape[2:]).transpose(0, 1)
-        y, _ = self.lstm(chunks.flatten(1, 2))
+        y, _ = run_lstm(self.lstm, chunks.flatten(1, 2))
         return x + self.norm(self.projection(y)).view(chunks.shape).transpose(0, 1).reshape(x.shape)
 
 
@@ -60,7 +62,7 @@ class Encoder(nn.Module):
         self.conv = CausalConv(3 + extra_planes, config.channels, config.bins(), 3, bias=False)
         nn.init.xavier_uniform_(self.conv.conv.weight)
         self.norm = config.norm(config.channels)
-        self.bottleneck = nn.Linear(config.channels, config.channels)
+        self.bottleneck = Linear(config.channels, config.channels)
 
     def initial_state(self, batch: int) -> EncoderState:
         return EncoderState(self.conv.initial_state(batch), self.norm.initial_state(batch))
@@ -77,20 +79,27 @@ class Encoder(nn.Module):
         return encoded, self.bottleneck(x.relu()), EncoderState(history, sums)
 
 
+def _apply_mask(mask: Tensor, x: Tensor) -> Tensor:
+    """Multiply by the rectified mask. In both, the channels are real parts and then imaginary ones."""
+    if kernels.fit(x, x.shape[3] // 2):
+        return kernels.pointwise.apply_mask(mask, x)
+    (a, b), (c, d) = mask.relu().chunk(2, dim=3), x.chunk(2, dim=3)
+    return torch.cat([a * c - b * d, a * d + b * c], dim=3)
+
+
 class Decoder(nn.Module):
     """Masks the encoder's features, read as complex numbers, and turns them into a spectrum."""
 
     def __init__(self, config: SwiftNetConfig) -> None:
         super().__init__()
         self.compression = config.compression
-        self.mask = nn.Sequential(nn.PReLU(), nn.Linear(config.channels, config.channels), nn.ReLU())
+        self.mask = nn.Sequential(nn.PReLU(), Linear(config.channels, config.channels))
         # At stride 1, Swift-Net's transposed convolution is a plain one with its kernel flipped.
         self.conv = CausalConv(config.channels, 2, config.bins(), 3, bias=False)
         nn.init.xavier_uniform_(self.conv.conv.weight)
 
     def forward(self, x: Tensor, encoded: Tensor, history: Tensor) -> tuple[Tensor, Tensor]:
-        (a, b), (c, d) = self.mask(x).chunk(2, dim=3), encoded.chunk(2, dim=3)
-        spectrum, history = self.conv(torch.cat([a * c - b * d, a * d + b * c], dim=3), history)
+        spectrum, history = self.conv(_apply_mask(self.mask(x), encoded), history)
         return _raise_magnitude(spectrum.float(), 1 / self.compression), history
 
 

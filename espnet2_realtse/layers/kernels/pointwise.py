@@ -1,0 +1,100 @@
+"""Chains of elementwise operations, each way, in one pass over the memory. Arrays are (rows, channels)."""
+
+import numpy as np
+
+from espnet2_realtse.layers.kernels import LANES
+from espnet2_realtse.layers.kernels.arrays import Array, differentiable, empty
+from espnet2_realtse.layers.kernels.simd import if_above, kernel, load, store
+
+
+def _rows(*arrays: Array) -> list[Array]:
+    return [array.reshape(-1, array.shape[-1]) for array in arrays]
+
+
+@kernel
+def _activate(x: Array, y: Array, scale: Array, bias: Array, slope: float) -> None:
+    for n in range(len(x)):
+        for c in range(0, x.shape[1], LANES):
+            z = load(x, n, c) * load(scale, c) + load(bias, c)
+            store(if_above(z, 0, z, z * slope), y, n, c)
+
+
+@kernel
+def _deactivate(
+    x: Array, d_y: Array, d_x: Array, scale: Array, bias: Array, slope: float, sums: Array
+) -> None:
+    """The rows of `sums` gather the gradients of the scale, the bias and the slope."""
+    for n in range(len(x)):
+        for c in range(0, x.shape[1], LANES):
+            value, dy = load(x, n, c), load(d_y, n, c)
+            z = value * load(scale, c) + load(bias, c)
+            dz = if_above(z, 0, dy, dy * slope)
+            store(dz * load(scale, c), d_x, n, c)
+            store(load(sums, 0, c) + dz * value, sums, 0, c)
+            store(load(sums, 1, c) + dz, sums, 1, c)
+            store(load(sums, 2, c) + if_above(z, 0, 0, dy * z), sums, 2, c)
+
+
+def _prelu_forward(training: bool, x: Array, scale: Array, bias: Array, slope: Array) -> tuple[Array, ...]:
+    y = empty(*x.shape)
+    _activate(*_rows(x, y), scale, bias, slope[0])
+    return (y,)
+
+
+def _prelu_backward(x: Array, scale: Array, bias: Array, slope: Array, d_y: Array) -> tuple[Array, ...]:
+    d_x, sums = empty(*x.shape), np.zeros((3, len(scale)), np.float32)
+    _deactivate(*_rows(x, d_y, d_x), scale, bias, slope[0], sums)
+    return d_x, sums[0], sums[1], sums[2].sum(keepdims=True)
+
+
+scaled_prelu = differentiable(_prelu_forward, _prelu_backward)
+
+
+@kernel
+def _mask(mask: Array, x: Array, y: Array) -> None:
+    half = x.shape[1] // 2
+    for n in range(len(x)):
+        for real in range(0, half, LANES):
+            a, b, c, d = (
+                load(mask, n, real),
+                load(mask, n, half + real),
+                load(x, n, real),
+                load(x, n, half + real),
+            )
+            a, b = if_above(0, a, 0, a), if_above(0, b, 0, b)
+            store(a * c - b * d, y, n, real)
+            store(a * d + b * c, y, n, half + real)
+
+
+@kernel
+def _unmask(mask: Array, x: Array, d_y: Array, d_mask: Array, d_x: Array) -> None:
+    half = x.shape[1] // 2
+    for n in range(len(x)):
+        for real in range(0, half, LANES):
+            a, b, c, d = (
+                load(mask, n, real),
+                load(mask, n, half + real),
+                load(x, n, real),
+                load(x, n, half + real),
+            )
+            a, b = if_above(0, a, 0, a), if_above(0, b, 0, b)
+            p, q = load(d_y, n, real), load(d_y, n, half + real)
+            store(if_above(a, 0, p * c + q * d, 0), d_mask, n, real)
+            store(if_above(b, 0, q * c - p * d, 0), d_mask, n, half + real)
+            store(p * a + q * b, d_x, n, real)
+            store(q * a - p * b, d_x, n, half + real)
+
+
+def _mask_forward(training: bool, mask: Array, x: Array) -> tuple[Array, ...]:
+    y = empty(*x.shape)
+    _mask(*_rows(mask, x, y))
+    return (y,)
+
+
+def _mask_backward(mask: Array, x: Array, d_y: Array) -> tuple[Array, ...]:
+    d_mask, d_x = empty(*x.shape), empty(*x.shape)
+    _unmask(*_rows(mask, x, d_y, d_mask, d_x))
+    return d_mask, d_x
+
+
+apply_mask = differentiable(_mask_forward, _mask_backward)

@@ -1,0 +1,105 @@
+"""From projected frames to attention's tokens, each way. See `layers.attention.FrameProjection`.
+
+A head's width is seldom a whole vector, so these loops are left to the compiler.
+"""
+
+import functools
+import math
+
+import numpy as np
+
+from espnet2_realtse.layers.kernels.arrays import Array, differentiable, empty
+from espnet2_realtse.layers.kernels.simd import inline, kernel
+
+_EPS = 1e-5
+
+
+@inline
+def _gather(x: Array, places: Array, b: int, t: int, head: int, token: Array) -> None:
+    for i in range(len(token)):
+        token[i] = x[b, t, places[head, i]]
+
+
+@inline
+def _standardise(raw: Array, slope: float, token: Array) -> float:
+    """Apply the PReLU and subtract the mean. Returns the scale that gives unit variance."""
+    mean = variance = np.float32(0)
+    for i in range(len(token)):
+        token[i] = raw[i] if raw[i] > 0 else raw[i] * slope
+        mean += token[i]
+    mean /= np.float32(len(token))
+    for i in range(len(token)):
+        token[i] -= mean
+        variance += token[i] * token[i]
+    return np.float32(1 / math.sqrt(variance / len(token) + _EPS))
+
+
+@kernel
+def _tokenise(
+    x: Array, places: Array, slopes: Array, weight: Array, bias: Array, y: Array, raw: Array
+) -> None:
+    batch, heads, frames, size = y.shape
+    for b in range(batch):
+        for t in range(frames):
+            for head in range(heads):
+                token = y[b, head, t]
+                _gather(x, places, b, t, head, raw)
+                scale = _standardise(raw, slopes[head], token)
+                for i in range(size):
+                    token[i] = token[i] * scale * weight[head, 0, i] + bias[head, 0, i]
+
+
+@kernel
+def _untokenise(
+    x: Array, places: Array, slopes: Array, weight: Array, d_y: Array,
+    d_x: Array, d_slopes: Array, d_weight: Array, d_bias: Array, raw: Array, token: Array,
+) -> None:  # fmt: skip
+    batch, heads, frames, size = d_y.shape
+    for b in range(batch):
+        for t in range(frames):
+            for head in range(heads):
+                _gather(x, places, b, t, head, raw)
+                slope, dy = slopes[head], d_y[b, head, t]
+                scale = _standardise(raw, slope, token)
+                plain = weighted = d_slope = np.float32(0)
+                for i in range(size):
+                    token[i] *= scale
+                    plain += dy[i] * weight[head, 0, i]
+                    weighted += dy[i] * weight[head, 0, i] * token[i]
+                for i in range(size):
+                    d_weight[head, 0, i] += dy[i] * token[i]
+                    d_bias[head, 0, i] += dy[i]
+                plain, weighted = plain / np.float32(size), weighted / np.float32(size)
+                for i in range(size):
+                    gradient = scale * (dy[i] * weight[head, 0, i] - plain - token[i] * weighted)
+                    d_slope += gradient * min(raw[i], np.float32(0))
+                    token[i] = gradient if raw[i] > 0 else gradient * slope
+                d_slopes[head] += d_slope
+                for i in range(size):
+                    d_x[b, t, places[head, i]] = token[i]
+
+
+@functools.cache
+def _places(bins: int, channels: int, heads: int) -> Array:
+    """Where in a frame each number of each head's token lies."""
+    return (
+        np.arange(bins * channels, dtype=np.uint32).reshape(bins, heads, -1).swapaxes(0, 1).reshape(heads, -1)
+    )
+
+
+def _forward(training: bool, x: Array, slopes: Array, weight: Array, bias: Array) -> tuple[Array, ...]:
+    batch, frames, bins, channels = x.shape
+    places = _places(bins, channels, len(slopes))
+    y, raw = empty(batch, len(slopes), frames, weight.shape[2]), empty(weight.shape[2])
+    _tokenise(x.reshape(batch, frames, -1), places, slopes, weight, bias, y, raw)
+    return (y,)
+
+
+def _backward(x: Array, slopes: Array, weight: Array, bias: Array, d_y: Array) -> tuple[Array, ...]:
+    frames, places = x.reshape(*x.shape[:2], -1), _places(*x.shape[2:], len(slopes))
+    d_frames, gradients = empty(*frames.shape), [np.zeros_like(part) for part in (slopes, weight, bias)]
+    _untokenise(frames, places, slopes, weight, d_y, d_frames, *gradients, *empty(2, weight.shape[2]))
+    return d_frames.reshape(x.shape), *gradients
+
+
+tokenise = differentiable(_forward, _backward)
