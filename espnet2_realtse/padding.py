@@ -14,9 +14,9 @@ def valid_mask(lengths: Tensor, size: int) -> Tensor:
 
 
 def masked_mean(values: Tensor, valid: Tensor, dim: int | tuple[int, ...]) -> Tensor:
-    """The mean over `dim`, which is kept, of the values where `valid` (which broadcasts) is true."""
-    total = torch.where(valid, values.float(), 0.0).sum(dim, keepdim=True)
-    return total / valid.expand_as(values).sum(dim, keepdim=True).clamp(min=1)
+    """The mean over `dim`, which is kept, of the values where `valid` (with as many axes) is true."""
+    share = valid.float().mean(dim, keepdim=True)
+    return torch.where(valid, values.float(), 0.0).mean(dim, keepdim=True) / share.clamp(min=1e-12)
 
 
 def standardise(values: Tensor, valid: Tensor, dim: int | tuple[int, ...], eps: float) -> Tensor:

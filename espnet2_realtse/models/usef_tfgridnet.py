@@ -1,5 +1,6 @@
 """USEF-TFGridNet, SonicAGI's offline extractor (section III-B), after Zeng and Li (TASLP 2025)."""
 
+import functools
 from typing import Annotated, Self
 
 import torch
@@ -118,7 +119,8 @@ class UsefTfGridNet(Extractor):
         return self._encode(F.pad(spectrum, (0, self.conditioner.extra_planes)), counts), counts
 
     def enroll(self, wave: Tensor, lengths: Tensor) -> Cue:
-        return self.conditioner.enroll(wave, lengths, self._encode_enrollment)
+        encode = functools.partial(checkpointed, self.config.checkpoint_activations, self._encode_enrollment)
+        return self.conditioner.enroll(wave, lengths, encode)
 
     def _condition(self, audio: Tensor, cue: Cue) -> Tensor:
         # Whole hops, so that two frames cover the last samples too.

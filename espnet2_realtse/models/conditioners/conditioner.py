@@ -51,6 +51,8 @@ class Conditioner(nn.Module):
         super().__init__()
         self.config, self.concatenate = config, concatenate
         self.extra_planes = 1 if config.tfmap else 0
+        # Numbers in the extractor's features for each sample, from which inference sizes its windows.
+        self.features_per_sample = channels * bands * (2 if concatenate else 1) / hop
         self.tfmap = TfMap(config.tfmap, window, hop) if config.tfmap else None
         self.encoder = self.embedding = self.context = self.cross_attention = self.merge = None
         self.embedding_size = 0
