@@ -1,7 +1,7 @@
 """How far a system looks ahead, found by changing its input from some moment on and watching its output.
 
 The official probe tries five moments and a fixed threshold. The strict one finds the worst phase of a block,
-sets its threshold by the output's level, and adds any delay of the output.
+counts the smallest change, and adds any delay of the output.
 """
 
 from collections.abc import Callable
@@ -101,20 +101,27 @@ def strict_probe(system: System, mixture: Wave, enrollment: Wave, limit: int) ->
     # Louder than the mixture, so that any statistic of the whole file moves.
     loud = np.random.default_rng(1).choice([-0.95, 0.95], len(mixture))
 
+    def difference(moment: int, gain: float) -> npt.NDArray[np.float64]:
+        changed = np.concatenate([mixture[:moment], gain * loud[moment:]])
+        return abs(_run(system, changed, enrollment) - reference)
+
+    # At the start a system may gather statistics, and near the end it shows how far it sees.
+    moments = (limit + 8 * _MS, len(mixture) - SAMPLE_RATE // 4)
+    # Where the distant past stays the same to the last bit, rounding is no excuse, and any change counts.
+    exact = not unrest and not difference(moments[1], 1.0)[:SAMPLE_RATE].any()
+    threshold = 0 if exact else max(_NEGLIGIBLE * level, 4 * unrest)
+
     with tqdm(desc="Strict probe", unit=" runs", leave=False, disable=None) as progress:
 
         @cache
         def first_change(moment: int, gain: float = 1.0) -> int:
-            changed = np.concatenate([mixture[:moment], gain * loud[moment:]])
-            moved = abs(_run(system, changed, enrollment) - reference) > max(_NEGLIGIBLE * level, 4 * unrest)
+            moved = difference(moment, gain) > threshold
             progress.update()
             return int(moved.argmax()) if moved.any() else len(mixture)
 
-        # At the start a system may gather statistics, and near the end it shows how far it sees.
-        moments = (limit + 8 * _MS, len(mixture) - SAMPLE_RATE // 4)
         lookahead = max(moment - first_change(moment, gain) for moment in moments for gain in (0.0, 1.0))
         lookahead = max(lookahead, _worst_phase(first_change, len(mixture) // 2, limit))
-    runs = first_change.cache_info().misses + 2
+    runs = first_change.cache_info().misses + 3
     return {"lookahead_ms": lookahead / _MS, "output_delay_ms": delay / _MS, "runs": runs}
 
 

@@ -53,6 +53,10 @@ def test_a_wrong_declaration_is_a_breach():
     assert not record["passed"] and "declared 80" in record["summary"]
 
 
+def test_faint_lookahead_beside_loud_causal_output_counts():
+    assert not measure_latency(lambda m, e: m + 1e-6 * blockwise(2400)(m, e))["passed"]
+
+
 def test_quiet_output_hides_nothing():
     record = measure_latency(lambda m, e: 1e-7 * blockwise(2400)(m, e))
     assert "official_max_ms" not in record
