@@ -2,6 +2,6 @@
 
 from espnet2_realtse.corpora.leakage import check_disjoint, check_trainable
 from espnet2_realtse.corpora.preparation import prepare
-from espnet2_realtse.corpora.variables import VARIABLES
+from espnet2_realtse.corpora.variables import LOCATIONS, VARIABLES
 
-__all__ = ["VARIABLES", "check_disjoint", "check_trainable", "prepare"]
+__all__ = ["LOCATIONS", "VARIABLES", "check_disjoint", "check_trainable", "prepare"]

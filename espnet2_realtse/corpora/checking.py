@@ -1,6 +1,6 @@
 """Holding what a reader listed against the audio itself. Whatever fails is left out and recorded."""
 
-import math
+import re
 from pathlib import Path
 
 from espnet2_realtse.corpora.headers import read_durations
@@ -12,12 +12,17 @@ from espnet2_realtse.files import fingerprint
 
 type Usable = dict[str, tuple[str, float]]  # listed entry -> (entry to read, seconds)
 
+_BREAKS_A_TABLE = re.compile(r"[\n\r\ud800-\udfff]")
+
 
 def _usable_audio(corpus: Corpus, cache: Path, transcoded: Path) -> Usable:
     listed = [clip.entry for clips in corpus.clip_lists for clip in clips]
-    listed += [entry for m in corpus.meetings for entry in (*m.recordings.values(), *m.closetalk.values())]
+    listed += [entry for meeting in corpus.meetings for entry in meeting.entries]
     place = f"{corpus.name}-{fingerprint(corpus.root)[:8]}"
     readable = {entry: entry for entry in listed}
+    for entry in list(filter(_BREAKS_A_TABLE.search, readable)):
+        corpus.leave_out(f"{entry!a}: its name has a line break or is not UTF-8")
+        del readable[entry]
     targets = {
         entry: f"{transcoded}/{place}/{entry.removeprefix(str(corpus.root)).lstrip('/')}.flac"
         for entry in readable
@@ -46,13 +51,11 @@ def _check_meeting(corpus: Corpus, meeting: Meeting, usable: Usable) -> bool:
     if not found:
         return False
     length = max(meeting.seconds.values())
-    turns = [
-        turn for turn in meeting.turns if 0 <= turn.start < min(turn.end, length) and turn.end < math.inf
-    ]
+    turns = [turn for turn in meeting.turns if max(turn.start, 0) < min(turn.end, length)]
     if len(turns) < len(meeting.turns) or not turns:
         count = f"{len(meeting.turns) - len(turns)} of {len(meeting.turns)} turns"
         corpus.leave_out(f"{meeting.name}: {count} are empty or lie outside its {length:.1f} s of audio")
-    meeting.turns = sorted(turns)
+    meeting.turns = sorted({turn._replace(start=max(turn.start, 0)) for turn in turns})
     return bool(turns)
 
 

@@ -38,6 +38,10 @@ class Download(NamedTuple):
     members: str = ""  # unpack only the names that this pattern is found in
 
 
+class _AbsentError(InputError):
+    """The server has no such file."""
+
+
 def require_space(folder: Path, gigabytes: float, purpose: str) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     free = shutil.disk_usage(folder).free / 1e9
@@ -74,7 +78,12 @@ def _receive(url: str, partial: Path) -> None:
                 if total is not None and file.tell() < total:
                     raise ConnectionError("the connection closed early")
     except (OSError, HTTPException) as error:
-        if not (isinstance(error, HTTPError) and error.code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE):
+        status = error.code if isinstance(error, HTTPError) else None
+        if status == HTTPStatus.NOT_FOUND:
+            raise _AbsentError(
+                f"{url}: is not on the server; fetch the corpus yourself and give its path"
+            ) from error
+        if status != HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:  # which means that nothing is left
             raise InputError(f"{url}: download failed ({error}); run again to resume it") from error
 
 
@@ -101,7 +110,13 @@ def _unpack(item: Download, archive: Path, folder: Path) -> None:
 def fetch(item: Download, target: Path) -> None:
     partial = _partial(target)
     partial.parent.mkdir(parents=True, exist_ok=True)
-    _receive(item.url, partial)
+    try:
+        _receive(item.url, partial)
+    except _AbsentError:
+        if item.archive_gigabytes:
+            raise
+        logger.warning("%s is not on the server", item.url)  # the reader will count it as missing
+        return
     if item.archive_gigabytes:
         with atomic(target) as draft:
             _unpack(item, partial, draft)

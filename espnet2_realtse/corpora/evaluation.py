@@ -7,7 +7,7 @@ from pathlib import Path
 
 from espnet2_realtse.corpora.leakage import real_path, session_key
 from espnet2_realtse.corpora.listing import stem
-from espnet2_realtse.corpora.records import Meeting, safe_name
+from espnet2_realtse.corpora.records import Clip, Meeting, safe_name
 from espnet2_realtse.errors import InputError
 from espnet2_realtse.pairs import read_pairs
 from espnet2_realtse.pairs.realt import find_splits
@@ -46,18 +46,17 @@ class Usage:
                     session = re.sub(rf"_(mixture|{re.escape(pair.speaker or 'mixture')})$", "", cut[1])
                     self.sessions[_prefixes(session)[-1]] = name
 
-    def use_of(self, meeting: Meeting, corpus: str) -> str | None:
-        """Say which test set has a mixture or an enrollment from this meeting, if any does."""
-        users = []
-        for entry in (*meeting.recordings.values(), *meeting.closetalk.values()):
-            users.append(self.files.get(real_path(entry)))
-            if key := session_key(meeting.name, entry, corpus):
-                users.append(self.challenge_sessions.get(key))
-            else:
-                prefixes = _prefixes(stem(entry))
-                users += [self.beginnings.get(prefixes[-1]), *map(self.sessions.get, prefixes)]
-        user = next(filter(None, users), None)
-        return user and f"{meeting.name}: the test set {user} uses this meeting"
+    def user_of(self, item: Clip | Meeting, entry: str, corpus: str) -> str | None:
+        """Name a test set that has a mixture or an enrollment from the meeting that `entry` is part of."""
+        if not self.files:
+            return None
+        users = [self.files.get(real_path(entry))]
+        if key := session_key(item.name, entry, corpus):
+            users.append(self.challenge_sessions.get(key))
+        elif isinstance(item, Meeting):
+            prefixes = _prefixes(stem(entry))
+            users += [self.beginnings.get(prefixes[-1]), *map(self.sessions.get, prefixes)]
+        return next(filter(None, users), None)
 
 
 def find_realt_roots(folder: Path) -> list[Path]:

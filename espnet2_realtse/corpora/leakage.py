@@ -6,6 +6,7 @@ seen to come from one of these corpora, it must be shown to lie in the training 
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -22,8 +23,9 @@ AMI_TRAIN = re.compile(
 CHIME6_TRAIN = frozenset(f"S{n:02}" for n in (3, 4, 5, 6, 7, 8, 12, 13, 16, 17, 18, 19, 20, 22, 23, 24))
 
 # Our readers know these by their layout, so a folder called chime6 somewhere above them means nothing.
-_UNRELATED = ("demo", "librispeech", "lrs3", "vctk", "voxceleb2", "wham")
+UNRELATED = ("demo", "librispeech", "lrs3", "vctk", "voxceleb2", "wham")
 
+_EITHER = "CHiME-6 or DiPCo"
 _CORPUS_NAMES = {
     "DiPCo": r"dipco|dinner.?party.?corpus",
     "REAL-T": r"real.?t[-_](?:dev|eval)|enrolment_speakers",
@@ -35,7 +37,7 @@ _CORPUS_NAMES = {
 _NAMED = {corpus: re.compile(rf"[/ ](?:{names})(?![a-z])") for corpus, names in _CORPUS_NAMES.items()}
 _AMI_SERIES = r"(es{0}20[01]\d|is{0}100\d|ts{0}30[01]\d|en{0}200\d|ib{0}40[01]\d|in{0}10[01]\d)"
 _AMI = re.compile(rf"(?<![a-z]){_AMI_SERIES.format('')}([a-e]?)(?!\d)")
-_AMI_LOOSE = re.compile(rf"(?<![a-z]){_AMI_SERIES.format('[-_ ]?')}([a-e]?)(?!\d)")
+_AMI_LOOSE = re.compile(rf"{_AMI_SERIES.format('[-_ ]?')}([a-e]?)(?!\d)")
 _AISHELL4 = re.compile(r"(\d{8}[-_ ]?)?([lms])?[-_ ]?r(\d{3})[-_ ]?s(\d\d)[-_ ]?c(\d\d)(?!\d)")
 _ALIMEETING = re.compile(r"r(\d{4})[-_ ]?m(\d{4})(?!\d)")
 _PARTY = re.compile(r"(?<![a-z\d])(?:s(\d\d)[-_ ./](?:p\d\d|u0\d)|p\d\d[-_ ./]s(\d\d))(?!\d)")
@@ -82,9 +84,9 @@ def _origins(text: str, named: list[str]) -> Iterator[Origin]:
     for numbers in (_PARTY_LOOSE if "CHiME-6" in named else _PARTY).findall(text):
         # DiPCo has the same session and speaker names, so the name alone proves nothing.
         session = "S" + "".join(numbers)
-        is_chime = ("CHiME-6" in named or "/train/" in text) and not re.search(r"\.ch[5-7]\b", text)
+        is_chime = "CHiME-6" in named and not re.search(r"\.ch[5-7]\b", text)
         trainable = session in CHIME6_TRAIN and is_chime and not in_held_out_folder
-        yield Origin("CHiME-6" if is_chime else "CHiME-6 or DiPCo", session, trainable)
+        yield Origin("CHiME-6" if is_chime else _EITHER, session, trainable)
 
 
 def identify(name: str, entry: str = "", corpus: str = "") -> Origin | None:
@@ -99,8 +101,8 @@ def identify(name: str, entry: str = "", corpus: str = "") -> Origin | None:
     text = f" {corpus} {name} {entry} {'' if target == entry else target}".lower().replace("\\", "/")
     if not _SUSPECT.search(text):
         return None
-    named = [] if corpus in _UNRELATED else [key for key, pattern in _NAMED.items() if pattern.search(text)]
-    if named and named[0] in ("DiPCo", "REAL-T") and corpus.lower() != "chime6":
+    named = [] if corpus in UNRELATED else [key for key, pattern in _NAMED.items() if pattern.search(text)]
+    if named and named[0] in ("DiPCo", "REAL-T"):
         return Origin(named[0], "", False)
     unproven = Origin(named[0], "", False) if named else None
     return min(_origins(text, named), key=lambda origin: origin.trainable, default=unproven)
@@ -113,6 +115,8 @@ def refusal(name: str, entry: str, corpus: str) -> str | None:
         return None
     if origin.corpus in ("DiPCo", "REAL-T"):
         return f"{entry}: is part of {origin.corpus}, none of which may be trained on"
+    if origin.corpus == _EITHER and origin.session in CHIME6_TRAIN:
+        return f"{entry}: DiPCo and CHiME-6 both use this name, and no folder or id says that it is CHiME-6"
     if origin.session:
         return f"{entry}: is named as {origin.corpus} {origin.session}, which is not in the training part"
     return f"{entry}: is filed under {origin.corpus}, but its name shows no session of the training part"
@@ -128,9 +132,11 @@ def _recordings(folder: Path) -> Iterator[tuple[str, str, str]]:
     """Yield (all its names, entry, corpus) for each recording of a Kaldi directory."""
     corpora = optional_table(folder / "reco2corpus") or optional_table(folder / "utt2corpus")
     meetings = optional_table(folder / "reco2meeting")
-    segments = {value.split()[0]: key for key, value in optional_table(folder / "segments").items() if value}
+    segments = defaultdict(list)
+    for key, value in optional_table(folder / "segments").items():
+        segments["".join(value.split()[:1])].append(key)
     for key, entry in table_rows(folder / "wav.scp"):
-        yield f"{key} {meetings.get(key, '')} {segments.get(key, '')}", entry, corpora.get(key, "")
+        yield " ".join((key, meetings.get(key, ""), *segments.get(key, ()))), entry, corpora.get(key, "")
 
 
 def check_trainable(sources: Sources) -> None:

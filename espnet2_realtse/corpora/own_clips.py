@@ -23,6 +23,8 @@ def find_manifest(path: Path) -> Path | None:
 
 def listed_path(cell: str, table: Path) -> str:
     """A path in a user's table starts at the table's folder, and may be written as on Windows."""
+    if cell.endswith("|"):  # in wav.scp it would be run
+        raise InputError(f"{table}: {cell!r} is a command; list files here, or name a Kaldi data directory")
     return absolute(cell.replace("\\", "/"), table.parent)
 
 

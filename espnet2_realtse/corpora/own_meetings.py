@@ -2,8 +2,9 @@
 
 import re
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from espnet2_realtse.corpora.leakage import session_key
@@ -23,6 +24,7 @@ from espnet2_realtse.files import PathLike, read_text
 from espnet2_realtse.tables import read_rows, to_number
 
 _OTHER_RTTM_LINES = re.compile(r";|#|(SPKR-INFO|SEGMENT|NOSCORE|NO_RT_METADATA|LEXEME|NON-LEX|NON-SPEECH)\b")
+_AFTER_NAME = re.compile(r"(?i)<?NA>?$|\d*[.,]\d")
 
 
 def read_rttm(path: PathLike) -> dict[str, list[Turn]]:
@@ -32,11 +34,11 @@ def read_rttm(path: PathLike) -> dict[str, list[Turn]]:
         fields = line.split()
         if not fields or _OTHER_RTTM_LINES.match(fields[0].upper()):
             continue
-        # Nine or ten fields. A speaker's name with a space in it adds more, before the closing <NA>s.
         if fields[0].upper() != "SPEAKER" or len(fields) < 8 or fields[7].upper() == "<NA>":
             raise InputError(f"{path}:{number}: expected 'SPEAKER name 1 start duration <NA> <NA> speaker'")
         start, duration = (to_number(cell, f"{path}:{number}") for cell in fields[3:5])
-        speaker = " ".join(field for field in fields[7 : max(8, len(fields) - 2)] if field != "<NA>")
+        # The name may have spaces. <NA> or a confidence, such as 0.93, follows it.
+        speaker = " ".join([fields[7], *takewhile(lambda field: not _AFTER_NAME.match(field), fields[8:])])
         turns[fields[1]].append(Turn(start, start + duration, speaker))
     return turns
 
@@ -72,12 +74,13 @@ def _find_turns(corpus: Corpus, audio: Sequence[Clip]) -> dict[str, list[Turn]]:
     for path, recordings in files.items():
         for name, turns in recordings.items():
             by_name[name].append((path, turns))
-    names = [stem(clip.entry) for clip in audio]
+    counts = Counter(clip.name for clip in audio)
     matched = {}
-    for clip, name in zip(audio, names, strict=True):
+    for clip in audio:
+        name = clip.name
         if len(own := files.get(beside[clip.entry], {})) == 1:
             matched[clip.entry] = next(iter(own.values()))
-        elif len(by_name[name]) > 1 or (by_name[name] and names.count(name) > 1):
+        elif len(by_name[name]) > 1 or (by_name[name] and counts[name] > 1):
             raise InputError(f"{clip.entry}: several files are about {name}; put its own RTTM beside it")
         elif by_name[name]:
             matched[clip.entry] = by_name[name][0][1]
@@ -104,14 +107,14 @@ def _read_audio_with_rttm(path: Path, corpus: Corpus) -> None:
         audio = read_manifest(manifest, corpus, ("path",))
     else:
         audio = [Clip(file, stem(file), split=split) for file, _, split in walk_splits(path)]
-    names = [clip.name for clip in audio]
+    counts = Counter(clip.name for clip in audio)
     turns = _find_turns(corpus, audio)
     for clip in audio:
-        if names.count(clip.name) > 1:
+        if counts[clip.name] > 1:
             clip.name = clip.entry.removeprefix(f"{corpus.root}/")
         if clip.entry in turns:
             with corpus.tolerating_faults():
-                corpus.meetings.append(_meeting(clip, turns[clip.entry]))
+                corpus.add_meeting(_meeting(clip, turns[clip.entry]))
     closetalk = {entry for meeting in corpus.meetings for entry in meeting.closetalk.values()}
     corpus.meetings = [m for m in corpus.meetings if closetalk.isdisjoint(m.recordings.values())]
     for clip in audio:

@@ -68,6 +68,10 @@ class Meeting:
         return self.series or self.name
 
     @property
+    def entries(self) -> list[str]:
+        return [*self.recordings.values(), *self.closetalk.values()]
+
+    @property
     def speakers(self) -> frozenset[str]:
         return frozenset(turn.speaker for turn in self.turns)
 
@@ -89,8 +93,13 @@ class Corpus:
     def clip_lists(self) -> tuple[list[Clip], list[Clip], list[Clip]]:
         return self.speech, self.noise, self.rir
 
+    def add_meeting(self, meeting: Meeting) -> None:
+        if meeting.closetalk and (lacking := meeting.speakers - meeting.closetalk.keys()):
+            self.leave_out(f"{meeting.name}: found no headset of {', '.join(sorted(lacking))}", "missing")
+        self.meetings.append(meeting)
+
     def leave_out(self, message: str, kind: str = "faulty") -> None:
-        self.left_out.append((kind, message))
+        self.left_out.append((kind, message.encode(errors="backslashreplace").decode()))
 
     @contextmanager
     def tolerating_faults(self) -> Iterator[None]:

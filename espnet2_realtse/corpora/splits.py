@@ -4,11 +4,12 @@ import re
 from collections.abc import Sequence
 
 from espnet2_realtse.corpora.evaluation import Usage
-from espnet2_realtse.corpora.leakage import real_path, refusal, session_key
+from espnet2_realtse.corpora.leakage import UNRELATED, real_path, refusal, session_key
 from espnet2_realtse.corpora.records import SPLITS, Clip, Corpus, Meeting
 from espnet2_realtse.errors import InputError
 from espnet2_realtse.files import fingerprint
 
+TESTED = "used by a test set"
 _SPLIT_NAMES = {
     "train": r"train(ing)?|tr",
     "dev": r"dev(el(opment)?)?|val(id(ation)?)?|cv",
@@ -55,38 +56,35 @@ def _spread_speaker_splits(corpus: Corpus) -> None:
         clip.split = given.get(clip.speaker)
 
 
-def _meeting_refusal(corpus: Corpus, meeting: Meeting) -> str | None:
-    entries = (*meeting.recordings.values(), *meeting.closetalk.values())
-    return next(filter(None, (refusal(meeting.name, entry, corpus.name) for entry in entries)), None)
+def _move_tested_speakers(corpus: Corpus, usage: Usage) -> None:
+    tested = {clip.speaker for clip in corpus.speech if real_path(clip.entry) in usage.files}
+    for speaker in sorted({c.speaker for c in corpus.speech if c.speaker in tested and c.split != "test"}):
+        corpus.leave_out(f"speaker {speaker}: heard in a test set, so moved to test", TESTED)
+    for clip in corpus.speech:
+        if clip.speaker in tested:
+            clip.split = "test"
 
 
 def screen(corpus: Corpus, usage: Usage) -> None:
-    """Leave out what the challenge forbids for training, and what a test set uses."""
+    """Leave out what a test set uses, and what the challenge forbids for training."""
+
+    def is_kept(item: Clip | Meeting, entry: str) -> bool:
+        if item.split == "test":
+            return True
+        if corpus.name not in UNRELATED and (user := usage.user_of(item, entry, corpus.name)):
+            corpus.leave_out(f"{item.name}: the test set {user} uses this meeting", TESTED)
+            return False
+        if item.split != "dev" and (cause := refusal(item.name, entry, corpus.name)):
+            corpus.leave_out(cause, "forbidden")
+            return False
+        return True
+
     _spread_speaker_splits(corpus)
-    tested = {c.speaker for c in corpus.speech if real_path(c.entry) in usage.files} if usage.files else set()
-    moved = {clip.speaker for clip in corpus.speech if clip.speaker in tested and clip.split != "test"}
-    for speaker in sorted(moved):
-        corpus.leave_out(f"speaker {speaker}: heard in a test set, so moved to test", "used by a test set")
-    for clip in corpus.speech:
-        clip.split = "test" if clip.speaker in tested else clip.split
-
-    def is_allowed(cause: str | None, kind: str = "forbidden") -> bool:
-        if cause:
-            corpus.leave_out(cause, kind)
-        return not cause
-
+    if usage.files:
+        _move_tested_speakers(corpus, usage)
     for clips in corpus.clip_lists:
-        clips[:] = [
-            clip
-            for clip in clips
-            if clip.split in ("dev", "test") or is_allowed(refusal(clip.name, clip.entry, corpus.name))
-        ]
-    corpus.meetings = [
-        meeting
-        for meeting in corpus.meetings
-        if (meeting.split == "test" or is_allowed(usage.use_of(meeting, corpus.name), "used by a test set"))
-        and (meeting.split in ("dev", "test") or is_allowed(_meeting_refusal(corpus, meeting)))
-    ]
+        clips[:] = [clip for clip in clips if is_kept(clip, clip.entry)]
+    corpus.meetings = [m for m in corpus.meetings if all(is_kept(m, entry) for entry in m.entries)]
 
 
 def _separate_sessions(corpora: Sequence[Corpus]) -> None:

@@ -14,14 +14,14 @@ from espnet2_realtse.corpora.demo.espeak import Synthesizer, Voice
 from espnet2_realtse.corpora.demo.sentences import draw_sentence
 from espnet2_realtse.files import write_text
 
-# Variants of eSpeak NG. Near copies, such as iven2 and iven3, are left out, so that splits share no voice.
+# Variants of eSpeak NG that whisper-tiny understands. Of near copies, such as Gene and Gene2, one is taken.
 VOICES = {
     "train": (
-        "Alex Annie Andy Denis anika Diogo Gene Henrique aunty Hugo Lee Marco belinda Mario Michael Mike "
-        "f1 Nguyen adam antonio f4 benjamin boris caleb linda david ed edward steph m1 m4 m5"
+        "Alex Annie Denis Diogo anika Gene Henrique norbert belinda Lee Marco Mario grandma Michael Mike "
+        "Nguyen steph Reed adam antonio klatt boris david edward grandpa john klatt3 m1 m4 m5 pablo pedro"
     ),
-    "dev": "f2 m2 m6 michel f5 paul quincy rob",
-    "test": "f3 m3 m7 Alicia max miguel Andrea robert",
+    "dev": "f2 m2 f5 rob m6 quincy sandro robert",
+    "test": "f3 m3 f4 max m7 miguel m8 victor",
 }
 UTTERANCES = 10  # of each voice
 MEETING_GROUPS = {"train": 4, "dev": 1, "test": 1}  # each of four voices, who meet twice

@@ -31,7 +31,7 @@ def read_alimeeting(root: Path, db: Variables) -> Corpus:
     far = require_folders(root, "Train_Ali_far", "Train_Ali_far")[0]
     arrays = files_by_stem(far / "audio_dir", (".wav", ".flac"))
     grids = files_by_stem(far / "textgrid_dir", (".textgrid",))
-    headsets = {}
+    headsets: dict[str, str] = {}
     for near in find_folders(far.parent, "Train_Ali_near", 1) or find_folders(root, "Train_Ali_near"):
         headsets |= files_by_stem(near / "audio_dir", (".wav", ".flac"))
     for name in sorted(grids.keys() | {"_".join(file.split("_")[:2]) for file in arrays}):
@@ -47,5 +47,5 @@ def read_alimeeting(root: Path, db: Variables) -> Corpus:
             }
             meeting.global_speakers = meeting.speakers
             meeting.series = " ".join(sorted(meeting.speakers))
-            corpus.meetings.append(meeting)
+            corpus.add_meeting(meeting)
     return corpus

@@ -64,11 +64,11 @@ def read_ami_meeting(name: str, annotations: Path, audio: dict[str, str], view: 
     try:
         parsed = parse_ami_annotations(view, normalize="kaldi")
     except (ParseError, KeyError, ValueError, OSError) as error:
-        raise InputError(f"{annotations}: the annotations of {name} are damaged ({error!r})") from error
+        raise InputError(f"{name}: its annotations are damaged ({error!r})") from error
     finally:
         logging.disable(logging.NOTSET)
     if not parsed:
-        raise InputError(f"{annotations}: has no annotations of {name}")
+        raise InputError(f"{name}: has no annotations")
     meeting = Meeting(name, "en", {name: audio[f"{name}.{DISTANT_MICROPHONE}"]}, [], series=name[:6])
     for (_, speaker, channel), segments in parsed.items():
         if headset := audio.get(f"{name}.Headset-{channel}"):
@@ -91,5 +91,5 @@ def read_ami(root: Path, db: Variables) -> Corpus:
                 corpus.leave_out(f"{root}: has no {name}.{DISTANT_MICROPHONE}.wav", "missing")
                 continue
             with corpus.tolerating_faults():
-                corpus.meetings.append(read_ami_meeting(name, annotations, audio, Path(scratch) / name))
+                corpus.add_meeting(read_ami_meeting(name, annotations, audio, Path(scratch) / name))
     return corpus

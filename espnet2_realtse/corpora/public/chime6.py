@@ -110,11 +110,11 @@ def read_chime6(root: Path, db: Variables) -> Corpus:
         raise InputError(f"CHIME6_STRICT={strict}: expected true or false")
     sessions = sorted(CHIME6_TRAIN.difference(MOVED_TO_EVALUATION if strict == "true" else ()))
     corpus = Corpus("chime6", "CHiME-6 (training part)", root)
-    # DiPCo has the same file names, but only under dev and eval.
+    # DiPCo has the same file names, and CHiME-7 and CHiME-8 keep the two corpora side by side.
     files = {
         parts[-1] if path.endswith(".json") else stem(path): path
         for path, parts in walk(root, (".wav", ".flac", ".json"))
-        if Path(path).parent.name.lower() == "train"
+        if Path(path).parent.name.lower() == "train" and not any("dipco" in part.lower() for part in parts)
     }
     for name in tqdm(sessions, "Choosing CHiME-6's arrays", unit="session", delay=2):
         if f"{name}.json" not in files:
