@@ -1,5 +1,6 @@
 """Pairs in a Kaldi data directory. The tables that ESPnet's TSE recipes have keep their names."""
 
+import operator
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -45,7 +46,7 @@ def locate_entry(entry: str, folder: Path) -> str:
 
 def _segments(text: str, source: str) -> Segments:
     times = [to_number(cell, source) for cell in text.split()]
-    if len(times) % 2:
+    if len(times) % 2 or any(map(operator.gt, times[::2], times[1::2])):
         raise InputError(f"{source}: expected 'start end start end ...' in seconds")
     return tuple(zip(times[::2], times[1::2], strict=True))
 

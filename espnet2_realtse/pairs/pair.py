@@ -7,6 +7,8 @@ from espnet2_realtse.errors import InputError
 
 type Segments = tuple[tuple[float, float], ...]
 
+MAX_SECONDS = 24 * 3600
+
 _LANGUAGE_NAMES = {"english": "en", "eng": "en", "chinese": "zh", "mandarin": "zh", "cn": "zh", "cmn": "zh"}
 
 
@@ -35,6 +37,8 @@ class Pair:
             raise InputError(f"{self.dataset!r} cannot name a dataset: it must be a plain folder name")
         if not self.id or re.search(r"[/\\\0\s]", self.id):
             raise InputError(f"{self.id!r} cannot name a pair: it must be a file name without spaces")
+        if not 0 <= self.duration <= MAX_SECONDS:
+            raise InputError(f"{self.id}: a duration of {self.duration:g} s is not between 0 and a day")
 
 
 def language_code(name: str) -> str:

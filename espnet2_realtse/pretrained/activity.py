@@ -1,4 +1,4 @@
-"""Voice activity detectors: the challenge's FireRedVAD, and Silero VAD, whose weights come with its package."""
+"""Voice activity detectors: the challenge's FireRedVAD, and Silero VAD, which comes with its package."""
 
 import argparse
 import importlib.metadata
@@ -104,7 +104,7 @@ def _load_silero(path: Path) -> Detector:
 
 
 def load_detector(spec: DetectorSpec) -> Detector:
-    """A function from audio to its (start, end) seconds of speech. As in the challenge, level plays no part."""
+    """A function from audio to its (start, end) seconds of speech. As in the challenge, level is ignored."""
     files = spec.files()
     find_speech = _load_firered(*files) if spec.kind == "fireredvad" else _load_silero(*files)
 

@@ -15,7 +15,7 @@ WINDOW, HOP, MEL_BINS, SIZE = 400, 160, 40, 256
 PARTIAL, PARTIAL_HOP = 160, 80  # frames: the network was trained on 1.6 s
 SPEECH_POWER = 1e-3  # -30 dB of full scale. The features are not logarithmic, so the level matters.
 
-# Resemblyzer cuts pauses with WebRTC's detector. Ours go by level: so far below the loudest frame, for so long.
+# Resemblyzer cuts pauses with WebRTC's detector. Here a pause lies so far below the peak, for so long.
 PAUSE_DB, PAUSE_FRAMES = 35, 21
 
 
@@ -36,7 +36,7 @@ class Resemblyzer(nn.Module):
         self.register_buffer("filters", filters, persistent=False)
 
     def _speech_frames(self, wave: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        """Mel power (batch, frames, bins) with the pauses cut out and zeros behind, and the counts of frames."""
+        """Mel power (batch, frames, bins) without the pauses, padded with zeros; and the counts of frames."""
         wave = torch.where(valid_mask(lengths, wave.shape[1]), wave, 0.0)
         frames = F.pad(wave, (WINDOW // 2, WINDOW // 2)).unfold(1, WINDOW, HOP)
         valid = valid_mask(lengths // HOP + 1, frames.shape[1])

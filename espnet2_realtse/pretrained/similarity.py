@@ -1,4 +1,4 @@
-"""Speaker embeddings for judging similarity: WeSpeaker's ONNX models, as in the challenge, or Resemblyzer's."""
+"""Speaker embeddings for SIM: WeSpeaker's ONNX models, as in the challenge, or Resemblyzer's."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol, Self

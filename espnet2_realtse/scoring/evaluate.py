@@ -45,7 +45,7 @@ def _batches(pairs: Sequence[Pair], size: int) -> Iterator[list[Pair]]:
 
 @contextmanager
 def _workers(count: int) -> Iterator[ThreadPoolExecutor]:
-    """Threads rather than processes: the networks release the interpreter's lock, and are loaded only once."""
+    """Threads, not processes: the networks release the interpreter's lock, and are loaded only once."""
     import torch
 
     threads = torch.get_num_threads()
@@ -84,7 +84,7 @@ def judge_files(
 def score_pairs(
     pairs: Sequence[Pair], output: PathLike | None, judges: Judges, workers: int = 1
 ) -> list[Row]:
-    """Each pair's figures, for the files in the folder `output`, or with None for the unprocessed mixtures."""
+    """Each pair's figures, for the files in the folder `output`, or with None for the mixtures."""
     files = None if output is None else find_outputs(pairs, output)
     return judge_files(
         pairs, files, Panel(judges, pairs), workers, "mixtures" if files is None else "outputs"
@@ -94,7 +94,7 @@ def score_pairs(
 def score(
     pairs: Sequence[Pair], output: PathLike, judges: Judges, job: int = 0, jobs: int = 1, workers: int = 1
 ) -> None:
-    """Judge share `job` (from 0) of the outputs and of their mixtures, into the cache that `write_results` reads."""
+    """Judge share `job` (from 0) of the outputs and of their mixtures, into the cache."""
     share = [pair for group in _by_mixture(pairs)[job::jobs] for pair in group]
     files, panel = find_outputs(share, output), Panel(judges, share)
     judge_files(share, files, panel, workers, "outputs")

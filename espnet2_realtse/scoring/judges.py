@@ -122,7 +122,7 @@ def _read_judges(path: Path) -> dict[str, Any]:
 
 
 def load_judges(name: PathLike) -> Judges:
-    """`official`, `portable`, a folder that holds the official models, or a YAML file. No model is read yet."""
+    """`official`, `portable`, a folder of the official models, or a YAML file. No model is read yet."""
     if name in PRESETS:
         return Judges.parse(PRESETS[str(name)], name)
     path = Path(name).expanduser()
@@ -144,8 +144,8 @@ def fetch_judges(judges: Judges, pairs: Iterable[Pair]) -> dict[Spec, list[Path]
             advice = f"name another {role} model in a judges file, or switch it off there (docs/scoring.md)"
             if is_official(role, language, spec):
                 advice = (
-                    f"put {model_name(spec.model or FIRERED_HUB_NAME)} and the other official models in a folder"
-                    " (docs/scoring.md) and pass --judges FOLDER, or choose --judges portable"
+                    f"put {model_name(spec.model or FIRERED_HUB_NAME)} and the other official models"
+                    " in a folder (docs/scoring.md) and pass --judges FOLDER, or choose --judges portable"
                 )
             raise InputError(f"{error}. To go on, {advice}") from error
     return files

@@ -106,7 +106,7 @@ def check_inputs(pairs: Iterable[Pair]) -> tuple[dict[str, AudioInfo], list[str]
 
 
 def find_outputs(pairs: Sequence[Pair], out: PathLike) -> dict[str, Path]:
-    """Each pair's file. Unless all are there once, mono, finite and as long as their mixtures, list what is not."""
+    """Each pair's file: there once, mono, finite and as long as its mixture. An error lists all others."""
     out = Path(out)
     if not out.is_dir():
         raise InputError(f"{out}: no such folder")

@@ -35,8 +35,8 @@ def remembered(judge: object, waves: Sequence[Wave], compute: Callable[[list[Wav
             unheard[path] = wave
     if unheard:
         for path, verdict in zip(unheard, compute(list(unheard.values())), strict=True):
-            write_text(path, json.dumps(verdict))
-            verdicts[path] = verdict
+            write_text(path, text := json.dumps(verdict))
+            verdicts[path] = json.loads(text)  # as a later run will see it
     return [verdicts[path] for path in paths]
 
 

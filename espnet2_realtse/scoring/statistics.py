@@ -1,4 +1,4 @@
-"""Means with bootstrap intervals, and paired tests. Mixtures are resampled, because their pairs are not independent."""
+"""Means with bootstrap intervals, and paired tests. The unit is the mixture, which pairs share."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence

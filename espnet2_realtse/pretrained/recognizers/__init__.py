@@ -4,7 +4,9 @@ import importlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import Literal
+from typing import Literal, Self
+
+import pydantic
 
 from espnet2_realtse.audio import Wave
 from espnet2_realtse.config import Settings
@@ -19,6 +21,12 @@ class RecognizerSpec(Settings):
 
     kind: Literal["whisper", "transducer", "espnet"] = "whisper"
     model: str = "openai/whisper-tiny"
+
+    @pydantic.model_validator(mode="after")
+    def _check_model(self) -> Self:
+        if self.kind != "whisper" and "model" not in self.model_fields_set:
+            raise ValueError(f"{self.kind} needs 'model'")
+        return self
 
     def _backend(self) -> ModuleType:
         return importlib.import_module(f"{__name__}.{self.kind}")

@@ -1,6 +1,7 @@
 """Whisper, decoded greedily, with no more tokens than a fast talker could say in the time."""
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import batched
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -26,6 +27,7 @@ SPARE_TOKENS = 8
 ENGLISH_TOKENS_A_SECOND, OTHER_TOKENS_A_SECOND = 6, 10
 
 
+@cache
 def files(model: str) -> list[Path]:
     folder = local_folder(model, PATTERNS)
     if not (folder / "model.safetensors").exists():
@@ -81,7 +83,7 @@ class Whisper:
         return self.network.model.encoder(features.input_features).last_hidden_state
 
     def _decode(self, waves: Sequence[Wave], language: str) -> list[list[int]]:
-        """Unlike `generate`, this gives each clip its own limit and stops computing for one that has ended."""
+        """Unlike `generate`, this gives each clip its own limit and spends nothing on one that has ended."""
         import torch
 
         prompt, end = self._prompt(language), self.processor.tokenizer.eos_token_id
@@ -91,16 +93,14 @@ class Whisper:
         said: list[list[int]] = [[] for _ in waves]
         running, last, past = list(range(len(waves))), torch.tensor([prompt] * len(waves)), None
         while running:
-            step = self.network.model.decoder(
-                last, encoder_hidden_states=encoded, past_key_values=past, use_cache=True
-            )
+            step = self.network.model.decoder(last, encoder_hidden_states=encoded, cache=past, use_cache=True)
             scores = self.network.proj_out(step.last_hidden_state[:, -1])[:, : end + 1]  # words, or the end
             banned = [
                 *(self.rules.suppress_tokens or []),
                 *([] if past else self.rules.begin_suppress_tokens or []),
             ]
             scores[:, [token for token in banned if token <= end]] = -torch.inf
-            last, past = scores.argmax(1, keepdim=True), step.past_key_values
+            last, past = scores.argmax(1, keepdim=True), step.cache
             for clip, token in zip(running, last[:, 0].tolist(), strict=True):
                 said[clip].append(token)
             rows = [
@@ -114,6 +114,10 @@ class Whisper:
             running = [running[row] for row in rows]
         return said
 
+    def _text(self, ids: list[int]) -> str:
+        tokenizer = self.processor.tokenizer
+        return tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False).strip()
+
     def __call__(self, waves: Sequence[Wave], language: str) -> list[str]:
         import torch
 
@@ -124,7 +128,7 @@ class Whisper:
             with torch.inference_mode():
                 said = self._decode([piece for _, piece in batch], language)
             for (clip, _), ids in zip(batch, said, strict=True):
-                texts[clip].append(self.processor.tokenizer.decode(ids, skip_special_tokens=True).strip())
+                texts[clip].append(self._text(ids))
         return [" ".join(text) for text in texts]
 
 

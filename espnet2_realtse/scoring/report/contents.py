@@ -46,8 +46,8 @@ def estimate_cell(metric: str, estimate: Estimate | None) -> Cell:
 
 def standing(record: Mapping[str, Any]) -> str:
     if record["comparable"]:
-        return "Scored with the official judges. Only REAL-T's EVAL1 and EVAL2, pooled, compare with the leaderboard."
-    return "Not comparable with the leaderboard: these are not all of the official judges."
+        return "Scored with the official judges. The leaderboard pools REAL-T's EVAL1 and EVAL2."
+    return "Not comparable with the leaderboard: some judges are off or are not the official ones."
 
 
 def judges_table(record: Mapping[str, Any]) -> Table:

@@ -16,7 +16,7 @@ COLOURS = {"train": "#8a94a6", "valid": "#1f6feb"}
 
 
 def read_curves(experiment: Path) -> Curves:
-    """Those of a curriculum's phases in order, or of the one run. An experiment without a checkpoint has none."""
+    """Those of a curriculum's phases in order, or of the one run. Without a checkpoint there are none."""
     from espnet2_realtse.weights import read_weights
 
     phases = sorted(
