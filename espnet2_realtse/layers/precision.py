@@ -35,7 +35,7 @@ def resolve_precision(name: str, device: torch.device | str) -> str:
 def computing(precision: str, device: torch.device | str) -> Iterator[None]:
     """Run models in this thread at `precision`.
 
-    "int16" acts on the products of our CPU kernels, without gradients. "bfloat16" is torch's autocast, and
+    "int16" acts on the products of our CPU kernels. "bfloat16" is torch's autocast, and
     leaves those kernels at int16, which has as many products in an instruction and rounds less.
     """
     precision = resolve_precision(precision, device)

@@ -17,7 +17,10 @@ class Linear(nn.Linear):
         """`onto` has the output's shape, and is added to it."""
         if kernels.fit_products(x, self.in_features, self.out_features):
             return kernels.linear.linear(x, self.weight, self.bias, onto)
-        y = F.linear(x, self.weight, self.bias)
+        if kernels.fit_training(x, self.in_features, self.out_features) and self.bias is not None:
+            y = kernels.training.linear(x, self.weight, self.bias)
+        else:
+            y = F.linear(x, self.weight, self.bias)
         return y if onto is None else y + onto
 
 
@@ -33,6 +36,8 @@ def run_lstm(lstm: nn.LSTM, x: Tensor, state: LstmState | None = None) -> tuple[
     is_standard = lstm.bias and not (lstm.batch_first or lstm.proj_size or lstm.dropout)
     if kernels.fit_products(x, lstm.input_size, lstm.hidden_size) and is_standard:
         return kernels.lstm.run(lstm, x, state)
+    if kernels.fit_training(x, lstm.input_size, lstm.hidden_size) and is_standard:
+        return kernels.training.lstm(lstm, x, state)
     if x.is_cpu and torch.is_autocast_enabled("cpu"):
         # torch picks oneDNN by the input's type before autocast changes it, and oneDNN may lack the new one.
         dtype = torch.get_autocast_dtype("cpu")

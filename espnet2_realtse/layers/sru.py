@@ -38,7 +38,7 @@ def plain_recurrence(gates: Tensor, skip: Tensor, peepholes: Tensor, cell: Tenso
 
 def recurrence(gates: Tensor, skip: Tensor, peepholes: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
     """`plain_recurrence`, by the fastest means that the device has."""
-    if torch.compiler.is_exporting():
+    if torch.jit.is_tracing():
         from espnet2_realtse.layers.sru_onnx import scan_recurrence
 
         return scan_recurrence(gates, skip, peepholes, cell)

@@ -6,6 +6,7 @@ use, so that whoever runs no kernel does not import numba.
 
 import contextlib
 import importlib
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -52,9 +53,18 @@ def fit_inference(x: Tensor, channels: int = LANES) -> bool:
     return not torch.is_grad_enabled() and fit(x, channels)
 
 
+def _fit_int16(x: Tensor, widths: tuple[int, ...]) -> bool:
+    return fit(x) and is_reduced() and math.gcd(PANEL, *widths) == PANEL
+
+
 def fit_products(x: Tensor, *widths: int) -> bool:
     """`fit_inference`, for int16 products with matrices of these widths, if the precision allows them."""
-    return fit_inference(x) and is_reduced() and not any(width % PANEL for width in widths)
+    return not torch.is_grad_enabled() and _fit_int16(x, widths)
+
+
+def fit_training(x: Tensor, *widths: int) -> bool:
+    """Likewise with gradients. These products use one thread, so torch's on three or more are faster."""
+    return torch.is_grad_enabled() and _fit_int16(x, widths) and torch.get_num_threads() <= 2
 
 
 def __getattr__(name: str) -> Any:

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
 from espnet2_realtse.layers import kernels
 from espnet2_realtse.layers.convolution import CausalConv
+from espnet2_realtse.layers.memory import checkpointed
 from espnet2_realtse.layers.products import Linear, run_lstm
 from espnet2_realtse.layers.stft import Stft
 from espnet2_realtse.models.base import Cue, Extractor
@@ -168,7 +168,7 @@ class SwiftNet(Extractor):
             passes.append(block_state)
         spectrum, decoder = self._run(self.decoder, x, encoded, state.decoder)
         audio, synthesis = self.stft.synthesise(spectrum, state.synthesis)
-        position += spectrum.shape[1]
+        position = position + spectrum.shape[1]  # Not in place: it is a tensor while ONNX traces.
         return audio, SwiftNetState(position, analysis, encoder, tuple(passes), decoder, synthesis)
 
     def _fuse(self, x: Tensor, cue: Cue, after: int) -> Tensor:
@@ -184,9 +184,7 @@ class SwiftNet(Extractor):
             if self.config.compile and part is not self.lookahead
             else type(part).forward
         )
-        if self.config.checkpoint_activations:
-            return checkpoint(call, part, *inputs, use_reentrant=False)
-        return call(part, *inputs)
+        return checkpointed(self.config.checkpoint_activations, call, part, *inputs)
 
 
 @functools.cache
