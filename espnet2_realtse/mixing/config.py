@@ -88,7 +88,9 @@ class ConversationConfig(Settings):
 
 
 class MixingConfig(Settings):
-    routes: Annotated[dict[Route, NonNegativeFloat], Weighted] = Field({"simulated": 0.5, "real": 0.5})
+    routes: Annotated[dict[Route, NonNegativeFloat], Weighted] = Field(
+        default={"simulated": 0.5, "real": 0.5}
+    )
     examples_per_epoch: PositiveInt = 20000
     chunk_seconds: Annotated[float, Field(ge=0.1, le=600)] = 3.0
     speaker_weights: Annotated[tuple[NonNegativeFloat, ...], Weighted] = (

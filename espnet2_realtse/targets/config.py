@@ -25,7 +25,7 @@ class ProjectionConfig(Settings):
     min_peak: NonNegativeFloat = 8.0  # ours: of the cross-correlation; unrelated speech reaches about 6
     recognizer: RecognizerSpec | None = RecognizerSpec(model="openai/whisper-small")
     max_error: NonNegativeFloat = 0.3
-    max_error_by_corpus: dict[str, NonNegativeFloat] = Field({"chime6": 0.5})
+    max_error_by_corpus: dict[str, NonNegativeFloat] = Field(default={"chime6": 0.5})
 
 
 class TargetsConfig(Settings):
