@@ -7,7 +7,10 @@ from torch import Tensor, nn
 from espnet2_realtse.layers.memory import in_tiles
 from espnet2_realtse.layers.products import Linear, LstmState, run_lstm
 
-TILE_SEQUENCES = 48
+
+def _tile_sequences(steps: int) -> int:
+    """Enough for efficient products, and fewer of long ones. The int16 kernel takes six at a time."""
+    return 6 * min(max(4000 // steps, 2), 8)
 
 
 def normalise(x: Tensor, over_steps: bool, eps: float = 1e-5) -> Tensor:
@@ -43,9 +46,4 @@ class ResidualLstm(nn.Module):
         return self.projection(y, onto=by_step).transpose(0, 1), (hidden.float(), cell.float())
 
     def forward(self, x: Tensor) -> Tensor:
-        return in_tiles(lambda tile: self.resume(tile, None)[0], x, 0, TILE_SEQUENCES)
-
-
-def swap_axes(x: Tensor, batch: int) -> Tensor:
-    """From (batch * frames, bins, channels) to (batch * bins, frames, channels), or back."""
-    return x.unflatten(0, (batch, -1)).transpose(1, 2).flatten(0, 1)
+        return in_tiles(lambda tile: self.resume(tile, None)[0], x, 0, _tile_sequences(x.shape[1]))

@@ -1,6 +1,7 @@
 """USEF-TFGridNet, SonicAGI's offline extractor (section III-B), after Zeng and Li (TASLP 2025)."""
 
 import functools
+from collections.abc import Callable
 from typing import Annotated, Self
 
 import torch
@@ -11,7 +12,7 @@ from torch import Tensor, nn
 from espnet2_realtse.config import Settings
 from espnet2_realtse.layers.frame_attention import FrameAttention
 from espnet2_realtse.layers.memory import checkpointed
-from espnet2_realtse.layers.residual_lstm import ResidualLstm, swap_axes
+from espnet2_realtse.layers.residual_lstm import ResidualLstm
 from espnet2_realtse.layers.stft import Stft
 from espnet2_realtse.models.base import Cue, Extractor, State
 from espnet2_realtse.models.conditioners import Conditioner, ConditionerConfig, cue_defaults
@@ -46,19 +47,20 @@ class GridBlock(nn.Module):
 
     def __init__(self, config: UsefConfig, bins: int) -> None:
         super().__init__()
-        width, self.recompute = 2 * config.channels, config.checkpoint_activations
+        width = 2 * config.channels
         self.frequency = ResidualLstm(width, config.units, bidirectional=True, norm_over_steps=False)
         self.time = ResidualLstm(width, config.units, bidirectional=True, norm_over_steps=False)
         self.attention = FrameAttention(width, bins, config.heads, config.query_size)
 
-    def _attend(self, x: Tensor) -> Tensor:
-        return self.attention(x, *self.attention.memorise(x), residual=True)
-
-    def forward(self, x: Tensor) -> Tensor:
-        batch = x.shape[0]
-        x = checkpointed(self.recompute, self.frequency, x.flatten(0, 1))
-        x = checkpointed(self.recompute, self.time, swap_axes(x, batch))
-        return checkpointed(self.recompute, self._attend, x.unflatten(0, (batch, -1)).transpose(1, 2))
+    def layers(self) -> list[Callable[[Tensor], Tensor]]:
+        """To call in turn on (batch, frames, bins, channels). One call would keep its input in memory."""
+        return [
+            lambda x: self.frequency(x.flatten(0, 1)).reshape(x.shape),
+            lambda x: (
+                self.time(x.transpose(1, 2).flatten(0, 1)).unflatten(0, (x.shape[0], -1)).transpose(1, 2)
+            ),
+            lambda x: self.attention(x, *self.attention.memorise(x), residual=True),
+        ]
 
 
 def _unit_level(wave: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
@@ -132,6 +134,7 @@ class UsefTfGridNet(Extractor):
         audio, level = _unit_level(audio, torch.ones_like(audio, dtype=torch.bool))
         x = checkpointed(self.config.checkpoint_activations, self._condition, audio, cue)
         for block in self.blocks:
-            x = block(x)
+            for layer in block.layers():  # type: ignore[operator]
+                x = checkpointed(self.config.checkpoint_activations, layer, x)
         spectrum = self.decoder(x.movedim(3, 1)).movedim(1, 3)
         return self.stft.synthesise_centred(spectrum, audio.shape[1]) * level, state

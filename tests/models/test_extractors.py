@@ -8,6 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch.utils._pytree import tree_leaves
 
+from espnet2_realtse.layers import kernels
+from espnet2_realtse.layers.precision import computing
 from espnet2_realtse.models import build_extractor
 from tests.signals import agreement_db, voice
 
@@ -183,3 +185,29 @@ def test_the_dumped_config_builds_the_same_model(kind):
     assert (
         build_extractor(SIZES[kind][0], model.config.model_dump(mode="json"), "test").config == model.config
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes"),
+    [
+        ("usef_tfgridnet", {"channels": 8, "units": 16, "blocks": 2}),
+        ("bsrnn", {"channels": 16, "blocks": 2, "conditioner": ENCODER}),
+        ("bsrnn", {"channels": 16, "blocks": 2, "conditioner": ENCODER, "causal": True}),
+    ],
+)
+def test_tiles_and_int16_stay_close_to_the_plain_form(name, sizes):
+    torch.manual_seed(0)
+    model = build_extractor(name, sizes | {"checkpoint_activations": True}, "test")
+    mixture = torch.from_numpy(voice(0.9))[None]
+
+    def run(precision):
+        with computing(precision, "cpu"):
+            loss = model(mixture, enroll(model, 200)).square().sum()
+            with torch.no_grad():
+                estimate = model(mixture, enroll(model, 200))
+        return estimate, torch.cat([part.flatten() for part in torch.autograd.grad(loss, model.parameters())])
+
+    with kernels.plain_forms():
+        expected = run("float32")
+    for plain, tuned in zip(expected, run("int16"), strict=True):
+        assert 50 < agreement_db(plain, tuned) < 200

@@ -40,7 +40,10 @@ def test_the_block_equals_espnets():
     weights = espnet_weights(ours, bins)
     theirs.load_state_dict({name: weights[name].reshape(x.shape) for name, x in theirs.state_dict().items()})
     x = torch.randn(2, 150, bins, 16)
-    assert agreement_db(theirs(x.movedim(3, 1)).movedim(1, 3), ours(x)) > 100
+    expected = theirs(x.movedim(3, 1)).movedim(1, 3)
+    for layer in ours.layers():
+        x = layer(x)
+    assert agreement_db(expected, x) > 100
 
 
 @torch.no_grad()

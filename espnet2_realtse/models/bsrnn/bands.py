@@ -25,7 +25,7 @@ class BandNorm(nn.Module):
         if self.causal or valid is None:
             x = normalise(x.flatten(0, 1), over_steps=not self.causal, eps=EPS).view(x.shape)
         else:
-            x = standardise(x, valid[..., None], (2, 3), EPS)
+            x = standardise(x, valid[None, ..., None], (2, 3), EPS)
         return torch.addcmul(self.bias[:, None, None], x, self.weight[:, None, None])
 
 

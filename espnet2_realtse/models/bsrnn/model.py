@@ -9,13 +9,18 @@ from torch import Tensor, nn
 from espnet2_realtse.layers import kernels
 from espnet2_realtse.layers.memory import checkpointed
 from espnet2_realtse.layers.products import LstmState
-from espnet2_realtse.layers.residual_lstm import ResidualLstm, swap_axes
+from espnet2_realtse.layers.residual_lstm import ResidualLstm
 from espnet2_realtse.models.base import Cue, Extractor, State
 from espnet2_realtse.models.bsrnn.bands import BandMask, BandSplit
 from espnet2_realtse.models.bsrnn.config import BsrnnConfig
 from espnet2_realtse.models.bsrnn.framing import CentredStream, Tails
 from espnet2_realtse.models.conditioners import Conditioner
 from espnet2_realtse.padding import valid_mask
+
+
+def _swap_axes(x: Tensor, batch: int) -> Tensor:
+    """From (batch * frames, bands, channels) to (batch * bands, frames, channels), or back."""
+    return x.unflatten(0, (batch, -1)).transpose(1, 2).flatten(0, 1)
 
 
 class Block(nn.Module):
@@ -39,10 +44,10 @@ class Block(nn.Module):
         """Takes and gives (batch * frames, bands, channels). Only the causal form has a state."""
         batch = started.shape[0]
         if state is None:
-            x = self.time(swap_axes(x, batch))
+            x = self.time(_swap_axes(x, batch))
         else:
-            x, state = self._resume(swap_axes(x, batch), state, started)
-        return self.across(swap_axes(x, batch)), state
+            x, state = self._resume(_swap_axes(x, batch), state, started)
+        return self.across(_swap_axes(x, batch)), state
 
 
 class BsrnnState(NamedTuple):

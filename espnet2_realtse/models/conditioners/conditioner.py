@@ -88,7 +88,9 @@ class Conditioner(nn.Module):
             encoding = self.encoder.encode(wave, lengths)
             cue["embedding"] = encoding.embedding.float()
             if self.context:
-                cue |= self.context.enroll(encoding.frames, encoding.valid)
+                # Distributed training needs a gradient for every weight, those of an unused pooling too.
+                frames = encoding.frames + 0 * encoding.embedding.mean() if self.training else encoding.frames
+                cue |= self.context.enroll(frames, encoding.valid)
         if self.tfmap:
             cue |= self.tfmap.enroll(wave, lengths)
         if self.cross_attention:
