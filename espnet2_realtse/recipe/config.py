@@ -72,6 +72,8 @@ class PhaseConfig(Housekeeping):
     speaker_id_weight: NonNegativeFloat = 0.0
     max_minutes: PositiveFloat | None = None
     ema_decay: Annotated[float, Field(gt=0, lt=1)] | None = None
+    use_int16: bool = False
+    """On a CPU with AVX2, take the large products in 16-bit integers."""
 
     # ESPnet's own keys.
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0

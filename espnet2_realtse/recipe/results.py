@@ -110,7 +110,7 @@ class Results:
             self.exp,
             evaluated,
             scoring.load_judges(self.judges),
-            experiment=self.exp if self.phases else None,
+            experiment=self.exp if (self.exp / "config.yaml").exists() else None,
             workers=1 if prefix else self.options.nj,
         )
         if before != [read_json(self.exp / "scores.json")] and before:
@@ -129,21 +129,20 @@ class Results:
             self.score()
         sets = {name: read_pairs(folder) for name, folder in self.data.test_sets().items()}
         first = next(iter(sets.values()))[0]
-        records = {"audit.json": lambda: audit(sets, system.outputs)}
+        if not (path := self.exp / "audit.json").exists():
+            outputs = [(pairs, system.outputs / name) for name, pairs in sets.items()]
+            write_json(path, audit(outputs, scoring.load_judges(self.judges)))
         if self.extractor.latency is None or system.fusion:
             log.info("The system is offline, so it has no latency to verify")
-        else:
-            records["latency.json"] = lambda: measure_latency(
-                self.extractor,
-                declared_ms=1000 * (self.extractor.latency or 0),
-                mixture=read_entry(first.mixture),
-                enrollment=read_entry(first.enrollment),
+        elif not (path := self.exp / "latency.json").exists():
+            mixture, enrollment = read_entry(first.mixture), read_entry(first.enrollment)
+            declared = 1000 * self.extractor.latency
+            write_json(
+                path, measure_latency(self.extractor, declared, mixture=mixture, enrollment=enrollment)
             )
-        for name, measure in records.items():
-            if not (self.exp / name).exists():
-                write_json(self.exp / name, measure())
         scoring.write_report(self.exp)
-        return [read_json(self.exp / name)["summary"] for name in records]
+        records = [self.exp / "latency.json", self.exp / "audit.json"]
+        return [read_json(path)["summary"] for path in records if path.exists()]
 
     def pack(self) -> Path:
         """Stage 8."""

@@ -21,8 +21,8 @@ from espnet2_realtse.inference.loading import (
     read_model_config,
 )
 from espnet2_realtse.inference.loading import locate as locate_model
-from espnet2_realtse.inference.packs import unpacked
 from espnet2_realtse.pairs import read_pairs
+from espnet2_realtse.pretrained.packs import unpacked
 from espnet2_realtse.recipe.config import Config, Phase, read_phases
 from espnet2_realtse.recipe.data import Data, read_db
 from espnet2_realtse.recipe.experiment import MODEL, check_settings, locked

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import io
 import logging
 import secrets
 import shutil
@@ -46,7 +47,7 @@ def check_phases(phases: Sequence[Phase], config: Config, options: Options, sour
     if not options.dry_run:
         _check_devices(options)
     log.info("Loading ESPnet to check the config")
-    with contextlib.redirect_stdout(None):  # it prints which optional packages it did not find
+    with contextlib.redirect_stderr(io.StringIO()):  # it prints which optional packages it did not find
         from espnet2_realtse.training import RealTseTask
 
     previous = load_extractor(config.init_model) if config.init_model else None

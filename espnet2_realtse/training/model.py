@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from espnet2_realtse import losses
+from espnet2_realtse.layers.precision import computing
 from espnet2_realtse.mixing import ROUTES
 from espnet2_realtse.training.plugin import EspnetExtractor
 from espnet2_realtse.training.tally import Statistic, Tally
@@ -34,14 +35,14 @@ class TrainingModel(ESPnetExtractionModel):
         objective: losses.Objective,
         speaker_head: SpeakerHead | None,
         speaker_id_weight: float,
-        use_amp: bool,
+        precision: str,
         frozen: Sequence[str],
     ) -> None:
         super().__init__(NullEncoder(), extractor, NullDecoder(), loss_wrappers=[])
         self.objective = objective
         self.speaker_head = speaker_head
         self.speaker_id_weight = speaker_id_weight
-        self.use_amp = use_amp
+        self.precision = precision
         self.frozen = tuple(f"{name}." for name in frozen)
         self.tally = Tally()
 
@@ -61,7 +62,7 @@ class TrainingModel(ESPnetExtractionModel):
     def evaluate(self, route: Tensor, speaker: Tensor, **tensors: Tensor) -> tuple[Tensor, Tensor]:
         """Return the estimates and the loss, and add to the tally. Validation is float32, as stage 5 is."""
         batch = losses.Batch(**tensors)
-        with torch.autocast(route.device.type, torch.bfloat16, enabled=self.use_amp and self.training):
+        with computing(self.precision if self.training else "float32", route.device):
             cue = self.extractor.model.enroll(batch.enrollment, batch.enrollment_lengths)
             estimate = self.extractor.model(batch.mixture, cue).float()
         loss, terms = self.objective(estimate, batch)

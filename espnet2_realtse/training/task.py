@@ -16,6 +16,7 @@ from espnet2.train.distributed_utils import DistributedOption
 from espnet2_realtse import losses, models
 from espnet2_realtse.datadir import Sources
 from espnet2_realtse.errors import InputError
+from espnet2_realtse.layers.precision import resolve_precision
 from espnet2_realtse.mixing import Mixer, MixingConfig
 from espnet2_realtse.training import checkpoints, checks
 from espnet2_realtse.training.batches import FrozenBatches, MixedBatches
@@ -31,6 +32,13 @@ scheduler_classes["warmupcosine"] = WarmupCosine
 def _mixer(args: argparse.Namespace) -> Mixer:
     sources = Sources(**{name: Path(folder) for name, folder in args.train_sources.items()})
     return Mixer(MixingConfig.parse(args.mixing, "mixing"), sources, args.seed)
+
+
+def _precision(args: argparse.Namespace) -> str:
+    if args.use_amp:
+        return "bfloat16"
+    has_kernels = not args.ngpu and resolve_precision("auto", "cpu") != "float32"
+    return "int16" if args.use_int16 and has_kernels else "float32"
 
 
 class RealTseTask(TargetSpeakerExtractionTask):
@@ -94,7 +102,7 @@ class RealTseTask(TargetSpeakerExtractionTask):
             head = SpeakerHead(cue["embedding"].shape[1], max(speakers, 1))
         objective = losses.Objective(losses.LossConfig.parse(args.loss, "loss"))
         return TrainingModel(
-            extractor, objective, head, args.speaker_id_weight, args.use_amp, args.freeze_param
+            extractor, objective, head, args.speaker_id_weight, _precision(args), args.freeze_param
         )
 
     @classmethod

@@ -11,9 +11,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from espnet2_realtse import ExtractSpeech, losses
 from espnet2_realtse.config import load_yaml
 from espnet2_realtse.datadir import read_entry
+from espnet2_realtse.layers.precision import resolve_precision
 from espnet2_realtse.mixing import Mixer
 from espnet2_realtse.pairs import output_path, read_pairs
 from espnet2_realtse.recipe import train
+from tests.parity import read_case, write_folder
 from tests.recipe_runs import TINY, TINY_ENCODER, TINY_MODELS, fork, same_weights
 from tests.signals import agreement_db, voice
 
@@ -104,12 +106,16 @@ def test_validation_scores_what_stage_5_writes(project):
     assert project.history()[1]["valid"]["snr"] == pytest.approx(np.mean(scores), abs=0.005)
 
 
-def test_mixed_precision_computes_in_bfloat16_on_the_cpu(project):
-    project.config(max_epoch=1, num_iters_per_epoch=1)
+@pytest.mark.parametrize("key", ["use_amp", "use_int16"])
+def test_mixed_precision_works_on_the_cpu(project, key):
+    if key == "use_int16" and resolve_precision("auto", "cpu") == "float32":
+        pytest.skip("needs AVX2")
+    conf = {"channels": 16, "checkpoint_activations": True}
+    project.config(max_epoch=1, num_iters_per_epoch=1, extractor_conf=conf)
     project.succeed("plain")
-    project.succeed("mixed", enh_args="--use_amp true")
-    plain, mixed = (project.history(tag)[1]["train"]["loss"] for tag in ("plain", "mixed"))
-    assert 0 < abs(plain - mixed) < 0.1
+    project.succeed("mixed", enh_args=f"--{key} true")
+    plain, mixed = (project.history(tag)[1]["train"]["grad_norm"] for tag in ("plain", "mixed"))
+    assert 0 < abs(mixed / plain - 1) < 0.1
 
 
 def test_the_clock_ends_a_run_cleanly_and_for_good(project, monkeypatch):
@@ -170,6 +176,19 @@ def test_init_model_gives_the_architecture_the_weights_and_the_metrics_mark(proj
     assert load_yaml(project.folder / "a/config.yaml")["trained_on_metrics"]
     project.config(init_model=str(project.folder / "first"), extractor_conf={"channels": 8})
     assert "the weights to start from do not fit" in project.fail("b")
+
+
+def test_a_wesep_folder_is_fine_tuned(project, shared):
+    config, tensors, arrays = read_case(shared, "wesep_spk_emb_causal")
+    wesep = write_folder(project.folder / "wesep", config, {"models": [tensors]})
+    base = {key: value for key, value in TINY.items() if not key.startswith("extractor")}
+    gently = {"optim": "sgd", "optim_conf": {"lr": 1e-5}, "max_epoch": 1, "num_iters_per_epoch": 1}
+    project.config(base, init_model=str(wesep), valid_pairs=1, batch_size=1, **gently)
+    project.succeed()
+    tuned = ExtractSpeech.from_pretrained(project.folder / "a", precision="float32")
+    output = tuned(arrays["mixture"].ravel(), arrays["enrolment"].ravel())
+    assert agreement_db(arrays["output"].ravel(), output) > 30
+    assert not same_weights(project.weights(), project.weights("a/initial"))
 
 
 def test_freeze_param_holds_weights_and_batch_statistics(project):

@@ -40,4 +40,5 @@ optim_conf: {lr: 3e-3, weight_decay: 0.01}
 scheduler: warmupcosine
 scheduler_conf: {warmup_steps: 50}
 ema_decay: 0.99
+use_int16: true
 judges: portable

@@ -3,8 +3,8 @@ base: train_small.yaml
 extractor: bsrnn
 extractor_conf:
   hop: 256
-  channels: 40
-  blocks: 5
+  channels: 48
+  blocks: 4
   magnitude_plane: true
   conditioner:
     encoder: {architecture: small, width: 64, embedding_size: 64, layers: 2}
