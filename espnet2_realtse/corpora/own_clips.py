@@ -1,5 +1,6 @@
 """The user's own speech, noise and room responses: a folder, a manifest or a Kaldi data directory."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -28,8 +29,12 @@ def listed_path(cell: str, table: Path) -> str:
     return absolute(cell.replace("\\", "/"), table.parent)
 
 
-def language_of(name: str, text: str) -> str:
-    return language_code(name) if name else language_of_text(text)
+def language_of(name: str, text: str, source: object) -> str:
+    """The language decides how words are counted, so a misspelt one must not pass."""
+    code = language_code(name) if name else language_of_text(text)
+    if not re.fullmatch("[a-z]{2,3}", code):
+        raise InputError(f"{source}: {name!r} is not a language code, such as en or zh")
+    return code
 
 
 def read_manifest(path: Path, corpus: Corpus, required: Sequence[str]) -> list[Clip]:
@@ -39,10 +44,11 @@ def read_manifest(path: Path, corpus: Corpus, required: Sequence[str]) -> list[C
         if empty := [column for column in required if not row[column]]:
             corpus.leave_out(f"{path}: the row of {next(filter(None, row.values()), '')} has no {empty[0]}")
             continue
-        if (label := row.get("split", "")) not in splits and not splits.setdefault(label, split_named(label)):
+        label = row.get("split") or row.get("set") or row.get("subset") or row.get("partition", "")
+        if label not in splits and not splits.setdefault(label, split_named(label)):
             raise InputError(f"{path}: {row['path']} has the split {label!r}; use {', '.join(SPLITS)}")
         entry, text = listed_path(row["path"], path), row.get("transcript") or row.get("text", "")
-        language = language_of(row.get("language", ""), text) if text or row.get("language") else ""
+        language = language_of(row.get("language", ""), text, path) if text or row.get("language") else ""
         clip = Clip(entry, stem(entry), row.get("speaker", ""), language, text, splits[label])
         if (first := clips.setdefault(entry, clip)) is not clip:
             if (first.speaker, first.split) != (clip.speaker, clip.split):
@@ -78,7 +84,7 @@ def _read_kaldi(folder: Path, corpus: Corpus, speakers: dict[str, str] | None) -
         if speakers is not None and not speaker:
             corpus.leave_out(f"{folder / 'utt2spk'}: has no speaker for {key}")
         else:
-            clips.append(Clip(entry, key, speaker, language_of(languages.get(key, ""), text), text))
+            clips.append(Clip(entry, key, speaker, language_of(languages.get(key, ""), text, folder), text))
     return clips
 
 

@@ -90,8 +90,10 @@ def _find_turns(corpus: Corpus, audio: Sequence[Clip]) -> dict[str, list[Turn]]:
 def _meeting(clip: Clip, turns: list[Turn]) -> Meeting:
     base, suffix = clip.entry.rsplit(".", 1) if "." in Path(clip.entry).name else (clip.entry, "")
     words = _read_words(Path(f"{base}.words.tsv")) if Path(f"{base}.words.tsv").exists() else []
-    language = clip.language or language_of("", " ".join(word.text for word in words))
+    language = clip.language or language_of("", " ".join(word.text for word in words), clip.entry)
     meeting = Meeting(clip.name, language, {clip.name: clip.entry}, _transcribed(turns, words), words)
+    if strangers := {word.speaker for word in words} - meeting.speakers:
+        raise InputError(f"{base}.words.tsv: its speaker {min(strangers)!r} has no turn in the RTTM")
     for speaker in meeting.speakers:
         files = (f"{base}.{speaker}{ending}" for ending in (f".{suffix}", *AUDIO))
         if file := next((file for file in files if Path(file).is_file()), None):
@@ -135,7 +137,9 @@ def _read_kaldi(folder: Path, corpus: Corpus) -> None:
     entries, languages = read_wav_scp(folder), optional_table(folder / "reco2lang")
     for name in sorted(turns.keys() | entries.keys()):
         if name in turns and name in entries:
-            language = language_of(languages.get(name, ""), " ".join(turn.text for turn in turns[name]))
+            language = language_of(
+                languages.get(name, ""), " ".join(turn.text for turn in turns[name]), folder
+            )
             corpus.meetings.append(
                 Meeting(name, language, {name: entries[name]}, turns[name], global_speakers=known)
             )

@@ -55,7 +55,7 @@ def read_pair_list(path: Path, known: Mapping[str, Clip]) -> list[ListedPair]:
             raise InputError(f"{source}: sir_db must lie within {MAX_SIR_DB} dB of 0, not at {sir_db:g}")
         clip = known.get(target) or Clip(target, "")
         text = row.get("transcript") or clip.text
-        language = language_of(row.get("language") or clip.language, text)
+        language = language_of(row.get("language") or clip.language, text, source)
         listed.append(
             ListedPair(target, interferer, enrollment, absent, sir_db, text, language, clip.speaker)
         )

@@ -63,6 +63,8 @@ class Directory:
                 self.tables["closetalk.scp"][f"{name}/{speaker}"] = meeting.closetalk[who]
         for recording, entry in meeting.recordings.items():
             key, length = f"{corpus}-{safe_name(recording)}", meeting.seconds[recording]
+            if not any(_span(turn.start, turn.end, length) for turn in meeting.turns):
+                continue  # Kaldi allows no recording without segments
             if key in self.tables["wav.scp"]:
                 raise InputError(f"{entry}: has the same name as {self.tables['wav.scp'][key]}; rename one")
             self.tables["wav.scp"][key] = entry

@@ -105,6 +105,11 @@ def test_a_wrong_manifest_stops_the_stage(tmp_path, prepare, rows, cause):
         prepare(OWN_SPEECH=manifest(speaker_folders(tmp_path / "voices", 1), rows))
 
 
+def test_a_misspelt_language_stops_the_stage(tmp_path, prepare):
+    with pytest.raises(InputError, match=r"'zh\.' is not a language code"):
+        prepare(OWN_SPEECH=manifest(tmp_path, ["a.wav\ta\tzh."], "path\tspeaker\tlanguage"))
+
+
 def test_a_kaldi_directory_may_hold_pipes_and_archives(tmp_path, prepare):
     folder = tmp_path / "kaldi"
     folder.mkdir()

@@ -59,13 +59,20 @@ def test_meetings_of_one_name_stay_apart(tmp_path, prepare):
 def test_faults_are_reported_and_turns_are_clipped(root, prepare):
     meeting(root / "late.wav", [(-0.1, 0.5, "A"), (0.5, 9, "B"), (5, 6, "A")])
     sound(root / "bare.wav")
+    meeting(root / "other.wav")
+    (root / "other.words.tsv").write_text("start,end,speaker,word\n0,1,C,hi")
     meeting(root / "broken.wav")
     (root / "broken.rttm").write_text("SPEAKER broken 1 zero 1 <NA> <NA> A <NA> <NA>\n")
     data = prepare(OWN_MEETINGS=root)
     spans = [value for value in everywhere(data, "segments", "_meetings").values() if "late" in value]
     assert spans == ["own-late 0.000 0.500", "own-late 0.500 1.000"]
     report = "\n".join(left_out(data))
-    for cause in ("broken.rttm:1: 'zero' is not a number", "bare.wav: no RTTM", "late: 1 of 3 turns"):
+    for cause in (
+        "broken.rttm:1: 'zero' is not a number",
+        "bare.wav: no RTTM",
+        "late: 1 of 3 turns",
+        "'C' has no turn",
+    ):
         assert cause in report
 
 
