@@ -51,12 +51,12 @@ def test_the_declared_latency_holds_at_every_phase_and_is_reached(changes):
     model, cue = tiny(**changes)
     starts = torch.arange(4 * model.block_size, 6 * model.block_size)
     audio = torch.randn(1, 8 * model.block_size).repeat(len(starts), 1)
-    changed = audio + torch.randn_like(audio) * (torch.arange(audio.shape[1]) >= starts[:, None])
+    changed = audio + 30 * torch.randn_like(audio) * (torch.arange(audio.shape[1]) >= starts[:, None])
     cue = {name: value.expand(len(starts), *value.shape[1:]) for name, value in cue.items()}
     lookahead = starts - (model(audio, cue) != model(changed, cue)).int().argmax(1)
     assert lookahead.max() < model.latency
     if model.config.lookahead_layers:
-        assert lookahead.max() >= model.latency - 2
+        assert lookahead.max() >= model.latency - 3  # the Hann window hides the last samples
 
 
 @pytest.mark.parametrize("changes", VARIANTS)
