@@ -1,5 +1,6 @@
 """Token error rate, with the text normalisation of the REAL-TSE Challenge's scorer."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -21,6 +22,7 @@ class TokenErrors:
 
 @cache
 def _normalizer(english: bool) -> Callable[[str], str]:
+    warnings.filterwarnings("ignore", category=SyntaxWarning, module=".*whisper_normalizer")  # a docstring's
     from whisper_normalizer.basic import BasicTextNormalizer
     from whisper_normalizer.english import EnglishTextNormalizer
 

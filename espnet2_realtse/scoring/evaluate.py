@@ -69,7 +69,7 @@ def judge_files(
         waves = mixtures if files is None else [read_audio(files[pair.id]) for pair in batch]
         return measure(batch, waves, mixtures, panel)
 
-    rows = {}
+    rows: dict[str, Row] = {}
     batches = _batches(pairs, min(BATCH, math.ceil(len(pairs) / workers)))
     progress = tqdm(
         total=len(pairs), desc=f"Scoring {label}", unit="pair", delay=1, mininterval=1, smoothing=0

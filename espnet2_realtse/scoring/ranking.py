@@ -16,7 +16,7 @@ DECIMALS = 3  # as published. Whether the organisers round before they look for 
 EVAL_PAIRS = 5000
 
 # EVAL1 and EVAL2 pooled, in the order of FIGURES; None: not published. docs/challenge.md names the sources.
-_PUBLISHED = {
+_PUBLISHED: dict[str, dict[str, tuple[float | None, ...]]] = {
     "online": {
         "CARTSE": (0.699, 0.848, 0.504, 3.069, 3.436),
         "DeepSound": (0.713, 0.849, 0.524, None, 2.151),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from espnet2_realtse.config import load_yaml
 from espnet2_realtse.errors import InputError
 from espnet2_realtse.files import PathLike, fingerprint, write_json
 from espnet2_realtse.pairs import Pair
@@ -38,6 +39,11 @@ def _table_name(test_set: str, system: str) -> str:
     name = f"{test_set}.{system}"
     safe = re.sub(r"[^\w.-]", "_", name).lstrip(".")
     return f"pair_scores/{safe if safe == name else f'{safe}-{fingerprint(name)[:6]}'}.csv"
+
+
+def _trained_on_metrics(experiment: Path) -> bool:
+    config = experiment / "config.yaml"
+    return config.exists() and bool(load_yaml(config).get("trained_on_metrics"))
 
 
 def _examples(
@@ -113,6 +119,7 @@ def write_results(
     ]
     panel = Panel(judges, [pair for each in test_sets for pair in each.pairs])
     curves = read_curves(Path(experiment)) if experiment else {}
+    trained_on_metrics = experiment is not None and _trained_on_metrics(Path(experiment))
     folder.mkdir(parents=True, exist_ok=True)
     share = min(EXAMPLES, max(ALL_EXAMPLES // len(test_sets), 1))
     scored = {
@@ -126,6 +133,7 @@ def write_results(
     record = {
         "format": FORMAT_VERSION,
         "comparable": bool(all_on) and all(judge["official"] for judge in described),
+        "trained_on_metrics": trained_on_metrics,
         "judges": described,
         "test_sets": scored,
         "curves": curves,

@@ -23,7 +23,7 @@ def _pcm16(path: Path) -> bytes:
             return path.read_bytes()
     wave, content = read_audio(path), io.BytesIO()
     # Float audio may pass full scale. Turning it down loses less than clipping it.
-    soundfile.write(content, wave / max(abs(wave).max(), 1), SAMPLE_RATE, "PCM_16", format="WAV")
+    soundfile.write(content, wave / abs(wave).max(initial=1), SAMPLE_RATE, "PCM_16", format="WAV")
     return content.getvalue()
 
 

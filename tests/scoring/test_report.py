@@ -23,6 +23,7 @@ def experiment(tones, tmp_path):
         stats = {e: {"train": {"loss": 1 / e, "iter_time": 1.0}, "valid": {"loss": 2 / e}} for e in (1, 2)}
         (folder / phase).mkdir(parents=True)
         torch.save({"reporter": {"stats": stats}}, folder / phase / "checkpoint.pth")
+    (folder / "config.yaml").write_text("trained_on_metrics: true")
     first = shutil.copytree(tones.out, tmp_path / "first")
     write_audio(tones.files[0], read_audio(tones.files[1]))
     outputs = {"phase1_easy": first, MARKUP: tones.out}
@@ -45,6 +46,7 @@ def test_the_files_hold_a_row_a_phase_and_every_group(experiment, tones):
     assert len(list((experiment / "pair_scores").iterdir())) == 3
     text = (experiment / "RESULTS.md").read_text()
     assert "Not comparable" in text and "| phase1_easy" in text and "n=8" in text and MARKUP not in text
+    assert record["trained_on_metrics"] and "trained on DNSMOS" in text
     assert str(tones.root) not in text + (experiment / "report.html").read_text()
     shutil.rmtree(tones.out)
     assert write_report(experiment).startswith("# Results")

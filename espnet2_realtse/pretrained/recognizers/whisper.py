@@ -16,7 +16,7 @@ from espnet2_realtse.pretrained.recognizers import Recognizer
 if TYPE_CHECKING:
     from torch import Tensor
 
-PATTERNS = ("*.json", "merges.txt", "model.safetensors")
+PATTERNS = ["*.json", "merges.txt", "model.safetensors"]
 WINDOW = 30 * SAMPLE_RATE
 CUT_RANGE, CUT_FRAME = (
     5 * SAMPLE_RATE,

@@ -45,9 +45,13 @@ def estimate_cell(metric: str, estimate: Estimate | None) -> Cell:
 
 
 def standing(record: Mapping[str, Any]) -> str:
+    """How far the figures can be trusted."""
+    text = "Not comparable with the leaderboard: some judges are off or are not the official ones."
     if record["comparable"]:
-        return "Scored with the official judges. The leaderboard pools REAL-T's EVAL1 and EVAL2."
-    return "Not comparable with the leaderboard: some judges are off or are not the official ones."
+        text = "Scored with the official judges. The leaderboard pools REAL-T's EVAL1 and EVAL2."
+    if record["trained_on_metrics"]:
+        text += " The model was trained on DNSMOS or speaker similarity, so those scores flatter it."
+    return text
 
 
 def judges_table(record: Mapping[str, Any]) -> Table:
@@ -130,7 +134,8 @@ def _label(key: str) -> str:
 
 def _tables(title: str, record: Mapping[str, Any]) -> Iterator[Table]:
     """Show any JSON record: plain values as one table, and each list of records as another."""
-    nested, facts = [], []
+    nested: list[Table] = []
+    facts = []
     for key, value in record.items():
         name = f"{title} {_label(key)}".strip()
         if isinstance(value, dict):
