@@ -93,3 +93,6 @@ def test_an_espnet_pack_decodes_with_its_own_sentencepiece_model(tmp_path, monke
     del tensors["ctc.ctc_lo.bias"]
     with pytest.raises(InputError, match=r"ctc_lo\.bias is missing"):
         load()
+    (tmp_path / "exp/config.yaml").write_text(yaml.safe_dump(vars(args) | {"frontend": "s3prl"}))
+    with pytest.raises(InputError, match="frontend is 's3prl'"):
+        load()

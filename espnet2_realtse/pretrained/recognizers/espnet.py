@@ -18,6 +18,16 @@ from espnet2_realtse.pretrained.recognizers import SHORTEST, Recognizer
 
 BEAM_SIZE, CTC_WEIGHT = 5, 0.3
 
+# ESPnet's other parts fetch further models that the config names, and some of those are pickles or code.
+SELF_CONTAINED = {
+    "frontend": ("default",),
+    "preencoder": (None, "linear"),
+    "encoder": ("rnn", "vgg_rnn", "transformer", "conformer", "branchformer", "e_branchformer"),
+    "postencoder": (None,),
+    "decoder": (None, "rnn", "transformer", "transducer"),
+    "token_type": ("bpe", "char", "word"),
+}
+
 
 def _locate(model: str) -> Path:
     path = Path(model).expanduser()
@@ -54,14 +64,21 @@ def load(model: str) -> Recognizer:
     pack = _locate(model)
     with unpacked(pack) if pack.is_file() else nullcontext(pack) as folder:
         config_file, weights = packed_files(folder, "asr_")
-        config = _relocated(load_yaml(config_file), folder)
+        config = load_yaml(config_file)
+        for part, kinds in SELF_CONTAINED.items():
+            if config.get(part) not in kinds:
+                raise InputError(f"{config_file}: {part} is {config.get(part)!r}, not one of {kinds}")
+        config = _relocated(config, folder)
         # A model trained with CTC alone, or without it, has only the one way to decode.
         trained_with = (config.get("model_conf") or {}).get("ctc_weight", CTC_WEIGHT)
         ctc_weight = float(trained_with) if trained_with in (0, 1) else CTC_WEIGHT
         with tempfile.NamedTemporaryFile("w", suffix=".yaml", encoding="utf-8") as file:
             yaml.safe_dump(config, file)
             file.flush()
-            decoder = Speech2Text(file.name, beam_size=BEAM_SIZE, ctc_weight=ctc_weight)
+            try:
+                decoder = Speech2Text(file.name, beam_size=BEAM_SIZE, ctc_weight=ctc_weight)
+            except Exception as error:  # from the constructor of whichever part the config gets wrong
+                raise InputError(f"{config_file}: ESPnet cannot build this model ({error!r})") from error
         load_strictly(decoder.asr_model, read_weights(weights), weights)
         decoder.tokenizer.tokens2text([])  # reads the sentencepiece model while the folder still exists
     searching = threading.Lock()  # the beam search keeps its state on the model
