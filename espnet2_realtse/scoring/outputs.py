@@ -92,6 +92,13 @@ def _checked_wave(path: Path, mixture: AudioInfo) -> Wave:
     return read_audio(path)  # refuses NaN and infinity
 
 
+def _may_sound_alike(one: Pair, other: Pair) -> bool:
+    """A system that ignores the enrollment repeats itself on a mixture, and a perfect one on an utterance."""
+    if not (one.transcript and other.transcript) or one.transcript == other.transcript:
+        return True
+    return wave_digest(read_entry(one.mixture)) == wave_digest(read_entry(other.mixture))
+
+
 def check_inputs(pairs: Iterable[Pair]) -> tuple[dict[str, AudioInfo], list[str]]:
     """The size of each mixture, enrollment and target that can be read, and the faults of the others."""
     sizes, faults = {}, []
@@ -125,14 +132,12 @@ def find_outputs(pairs: Sequence[Pair], out: PathLike) -> dict[str, Path]:
         except InputError as error:
             faults.append(str(error))
             continue
-        # A system that ignores the enrollment gives one sound for one mixture, but no system does for two.
         twin = pair if is_silent(wave) else owner_of_sound.setdefault(wave_digest(wave), pair)
         if (first := owner_of_file.setdefault(path.absolute(), pair)) is not pair:
             faults.append(f"{path}: is listed for both {first.id} and {pair.id}")
-        elif (
-            twin.mixture != pair.mixture
-            and len({wave_digest(read_entry(p.mixture)) for p in (twin, pair)}) > 1
-        ):
-            faults.append(f"{path}: is a copy of the output for {twin.id}, which has another mixture")
+        elif not _may_sound_alike(twin, pair):
+            faults.append(
+                f"{path}: is a copy of the output for {twin.id}, which has another mixture and text"
+            )
     refuse(faults, out)
     return files

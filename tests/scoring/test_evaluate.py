@@ -91,6 +91,12 @@ def test_a_flat_folder_and_espnets_own_table_are_found(tones, tmp_path):
     assert find_outputs(tones.pairs, tmp_path / "espnet") == expected
 
 
+def test_a_perfect_system_may_give_one_utterance_for_two_mixtures(tones):
+    shutil.copy(tones.files[0], tones.files[2])
+    pairs = [tones.pairs[0], replace(tones.pairs[2], transcript=tones.pairs[0].transcript)]
+    assert len(find_outputs(pairs, tones.out)) == 2
+
+
 def test_one_file_cannot_serve_two_pairs(tones, tmp_path):
     lines = [f"{pair.id},{tones.files[0]}" for pair in tones.pairs[:2]]
     (tmp_path / "AMI").mkdir()
