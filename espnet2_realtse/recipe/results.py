@@ -57,10 +57,11 @@ class Results:
     def __init__(self, exp: Path, phases: list[Phase], data: Data) -> None:
         self.exp, self.phases, self.data, self.options = exp, phases, data, data.options
         self.judges = self.options.judges or data.config.judges
-        model = self.options.download_model or str(exp / self.options.inference_model)
+        last = exp / phases[-1].folder if phases else exp
+        model = self.options.download_model or str(last / self.options.inference_model)
         if not (self.options.download_model or Path(model).exists()):
             raise InputError(f"{model}: no such file; run stage 4 to its end, or see --enh_exp")
-        self.system = System(phases[-1].folder if len(phases) > 1 else exp.name, model, exp / "enhanced")
+        self.system = System(last.resolve().name, model, exp / "enhanced")
         self.extractor = self.system.load()
         fusion = data.config.fusion
         keep_only_results_of(exp, fingerprint(self.extractor.identity(), fusion and fusion.model_dump()))
@@ -148,7 +149,8 @@ class Results:
         """Stage 8."""
         from espnet2_realtse.inference import export, zoo
 
-        zoo.pack(self.system.model, self.exp / PACK)
+        results, data_used = (next(self.exp.glob(name), None) for name in ("RESULTS.md", "data_used.md"))
+        zoo.pack(self.system.model, self.exp / PACK, results, data_used)
         if not (self.exp / "onnx").exists():
             export.export_onnx(self.extractor.model, self.exp / "onnx")
         return self.exp / PACK

@@ -196,6 +196,9 @@ def run_stages(options: Options, show: Callable[[str], object]) -> None:
     with ExitStack() as stack:
         if max(options.stages, default=0) >= 4 and not options.dry_run:
             stack.enter_context(locked(recipe.exp))
+            for lock in (*recipe.exp.glob(".training.lock"), *recipe.exp.glob("*/.training.lock")):
+                with locked(lock.parent, lock.name):
+                    pass  # any job that outlived its run.sh has now ended
         recipe.check()
         if options.dry_run:
             show(f"{recipe.source} is valid")

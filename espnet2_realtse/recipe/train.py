@@ -123,7 +123,8 @@ def train(exp: Path, phases: Sequence[Phase], data: Data) -> None:
     options, config = data.options, data.config
     sources = folders_of(data.sources(options.train_set))
     weights = _import_weights(config.init_model, exp / "initial") if config.init_model else None
-    for phase in phases:
+    validation = [data.validation_pairs(phase.config) for phase in phases]
+    for phase, pairs in zip(phases, validation, strict=True):
         folder = exp / phase.folder
         inputs = {
             "training data": data.digest(options.train_set),
@@ -148,7 +149,7 @@ def train(exp: Path, phases: Sequence[Phase], data: Data) -> None:
                 "output_dir": str(folder),
                 "mixing": data.training_mixing(phase.config).model_dump(mode="json"),
                 "train_sources": {kind: str(path) for kind, path in sources.items()},
-                "valid_data": str(data.validation_pairs(phase.config)),
+                "valid_data": str(pairs),
                 "initial_weights": weights and str(weights),
             }
             _launch(task_settings(phase) | paths, folder, options)

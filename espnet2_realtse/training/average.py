@@ -5,6 +5,10 @@ from torch import nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 
+def batch_statistics(model: nn.Module) -> list[torch.Tensor]:
+    return [buffer for name, buffer in model.named_buffers() if ".running_" in f".{name}"]
+
+
 class MovingAverage:
     """Between epochs the model holds the average, which is thus what ESPnet validates and saves.
 
@@ -14,8 +18,7 @@ class MovingAverage:
     def __init__(self, model: nn.Module, decay: float) -> None:
         self.decay = decay
         trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-        statistics = [buffer for name, buffer in model.named_buffers() if ".running_" in f".{name}"]
-        self._live = [tensor.detach() for tensor in trained + statistics]
+        self._live = [tensor.detach() for tensor in trained + batch_statistics(model)]
         self.spare = [tensor.clone() for tensor in self._live]
 
     def update(self, steps: int) -> None:

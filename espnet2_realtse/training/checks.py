@@ -1,10 +1,8 @@
 """Errors for the settings that ESPnet accepts and then ignores or misreads."""
 
-import argparse
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 
-from espnet2.tasks.abs_task import optim_classes, scheduler_classes
 from torch import nn
 
 from espnet2_realtse.errors import InputError, suggest
@@ -49,19 +47,12 @@ def check_init_param(entry: str, model: nn.Module) -> None:
             raise InputError(f"init_param: {entry}: the model has no tensor {name} of the same shape")
 
 
-def _construct(
-    key: str, args: argparse.Namespace, known: Mapping[str, Callable[..., Any]], first: Any
-) -> Any:
-    name = getattr(args, key)
+@contextmanager
+def building(key: str, name: str, known: Collection[str]) -> Iterator[None]:
+    """Around the construction of an optimiser or a scheduler, whose class checks its own settings."""
     if name not in known:
         raise InputError(f"{key}: unknown name {name!r}; {suggest(name, known)}")
     try:
-        return known[name](first, **getattr(args, f"{key}_conf"))
+        yield
     except (TypeError, ValueError) as error:
         raise InputError(f"{key}_conf: {error}") from error
-
-
-def check_optimizer(args: argparse.Namespace, model: nn.Module) -> None:
-    optimizer = _construct("optim", args, optim_classes, model.parameters())
-    if args.scheduler is not None:
-        _construct("scheduler", args, scheduler_classes, optimizer)

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from espnet2.iterators.abs_iter_factory import AbsIterFactory
-from espnet2.tasks.abs_task import scheduler_classes
+from espnet2.tasks.abs_task import optim_classes, scheduler_classes
 from espnet2.tasks.enh_tse import TargetSpeakerExtractionTask, extractor_choices
 from espnet2.train.distributed_utils import DistributedOption
 
@@ -21,6 +21,7 @@ from espnet2_realtse.mixing import Mixer, MixingConfig
 from espnet2_realtse.training import checkpoints, checks
 from espnet2_realtse.training.batches import FrozenBatches, MixedBatches
 from espnet2_realtse.training.model import SpeakerHead, TrainingModel
+from espnet2_realtse.training.muon import Muon
 from espnet2_realtse.training.plugin import register_extractors
 from espnet2_realtse.training.schedule import WarmupCosine
 from espnet2_realtse.training.trainer import RealTseTrainer, leads
@@ -66,8 +67,18 @@ class RealTseTask(TargetSpeakerExtractionTask):
         checks.check_freeze_param(args.freeze_param, model)
         for entry in args.init_param:
             checks.check_init_param(entry, model)
-        checks.check_optimizer(args, model)
+        with checks.building("optim", args.optim, [*optim_classes, "muon"]):
+            (optimizer,) = cls.build_optimizers(args, model)
+        if args.scheduler is not None:
+            with checks.building("scheduler", args.scheduler, scheduler_classes):
+                scheduler_classes[args.scheduler](optimizer, **args.scheduler_conf)
         return model
+
+    @classmethod
+    def build_optimizers(cls, args: argparse.Namespace, model: TrainingModel) -> list[torch.optim.Optimizer]:
+        if args.optim == "muon":  # it needs the modules, and ESPnet hands over only their parameters
+            return [Muon(model, **args.optim_conf)]
+        return super().build_optimizers(args, model)
 
     @classmethod
     def main_worker(cls, args: argparse.Namespace) -> None:

@@ -24,7 +24,7 @@ from espnet2_realtse.audio import SAMPLE_RATE
 from espnet2_realtse.errors import InputError
 from espnet2_realtse.files import atomic
 from espnet2_realtse.training import checkpoints
-from espnet2_realtse.training.average import MovingAverage
+from espnet2_realtse.training.average import MovingAverage, batch_statistics
 from espnet2_realtse.training.batches import NamedBatch
 from espnet2_realtse.training.model import TrainingModel
 from espnet2_realtse.training.schedule import Budget, WarmupCosine
@@ -108,7 +108,8 @@ class Run:
         if self.average:
             self.average.update(self.budget.steps)
         self.bar.set_postfix_str(f"step {self.budget.steps}, loss {loss:.2f}", refresh=False)
-        self.bar.update(self.budget.progress - self.bar.n)
+        self.bar.n = self.budget.progress
+        self.bar.update(0)
 
     def finish(self) -> None:
         """Write `model.pth` last: it says that the run is complete."""
@@ -192,8 +193,8 @@ class RealTseTrainer(Trainer):
         run = cls._run
         model = run.model.eval()
         if dist.is_initialized():
-            for buffer in model.extractor.buffers():  # the statistics that rank 0 will save
-                dist.broadcast(buffer, 0)
+            for statistic in batch_statistics(model.extractor):  # rank 0's are the ones that are saved
+                dist.broadcast(statistic, 0)
         examples: dict[str, tuple[Tensor, Tensor, Tensor]] = {}
         for names, batch in iterator:
             estimate = model.evaluate(**batch)[0]

@@ -56,7 +56,7 @@ def test_a_copy_exports_its_own_db_sh_and_cmd_sh(tmp_path):
     copy = shutil.copytree(
         RECIPE, tmp_path / "my recipe", ignore=shutil.ignore_patterns("data", "dump", "exp")
     )
-    (copy / "db.sh").write_text("AMI='/corpora/my ami'\n")
+    (copy / "db.sh").write_text("\ufeff# As Notepad saves it.\r\n\r\nAMI='/corpora/my ami'\r\n")
     (copy / "cmd.sh").write_text("cmd_backend=slurm\n" + (copy / "cmd.sh").read_text())
     (copy / "show").write_text('echo "$AMI|$cuda_cmd|$REALTSE_CONF"')
     assert run_sh("--python", "bash show", folder=copy).stdout == "/corpora/my ami|srun|./conf\n"

@@ -60,7 +60,7 @@ def test_every_state_that_a_kill_can_leave_resumes_to_the_same_weights(project):
 
 @pytest.mark.parametrize("killed", [True, False], ids=["kill", "full disk"])
 def test_a_checkpoint_that_is_cut_short_loses_only_its_epoch(project, killed):
-    project.config(**STATEFUL)
+    project.config(**STATEFUL, optim="adamw" if killed else "muon")
     project.succeed("unbroken")
 
     def limit_file_size(name):
@@ -142,6 +142,16 @@ def test_raising_max_epoch_equals_a_longer_run_and_drops_the_old_results(project
     assert not (project.folder / "a/RESULTS.md").exists()
     project.succeed("unbroken", **longer)
     assert same_weights(project.weights(name="4epoch.pth"), project.weights("unbroken", "4epoch.pth"))
+
+
+def test_an_added_phase_is_not_scored_until_it_is_trained(project):
+    project.config(max_epoch=1, phases={"first": {}})
+    project.succeed()
+    project.config(max_epoch=1, phases={"first": {}, "second": {}})
+    assert "phase2_second/model.pth: no such file" in project.fail(stage=5, stop_stage=5)
+    assert "phase1_first is trained already" in project.succeed()
+    project.config(max_epoch=1, phases={"first": {}})
+    assert "a phase that the config no longer has" in project.fail()
 
 
 def test_a_cosine_cannot_be_stretched_afterwards(project):

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks the options, finds a Python, and hands over to espnet2_realtse.cli.recipe.
+# Checks the options, finds a Python, and hands over to the package.
 set -euo pipefail
 
 help=$(
@@ -45,7 +45,7 @@ Experiment
   --enh_args WORDS         changes to the config, as in "--batch_size 8 --optim_conf lr=1e-4"
   --enh_tag NAME           the experiment's name; by default from the config and --enh_args
   --enh_exp FOLDER         the experiment's folder, if not <expdir>/<tag>
-  --inference_model FILE   the weights to use, in that folder (model.pth)
+  --inference_model FILE   the weights to use, in that folder or its last phase's (model.pth)
   --download_model MODEL   score this pack, folder or Hub name instead of training
   --judges JUDGES          official, portable or a YAML file, if not the config's
   --hf_repo NAME           the Hub repository to upload to, as in user/model
@@ -80,12 +80,11 @@ done
 here=$(dirname "$0")
 recipe=$(dirname "$(readlink -f "$0")")
 set -a +u
-# shellcheck source=path.sh
-. "${here}/path.sh"
-# shellcheck source=db.sh
-. "${here}/db.sh"
-# shellcheck source=cmd.sh
-. "${recipe}/cmd.sh"
+for file in "${here}/path.sh" "${here}/db.sh" "${recipe}/cmd.sh"; do
+    settings=$(<"${file}")
+    settings=${settings#$'\xef\xbb\xbf'} # a byte-order mark and carriage returns, from editing on Windows
+    eval "${settings//$'\r'/}"
+done
 set +a -u
 export REALTSE_CONF=${here}/conf
 

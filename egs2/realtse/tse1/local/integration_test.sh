@@ -16,7 +16,7 @@ cd "${copy}"
 : >db.sh
 echo "{recognizer: null, activity: null, similarity: null}" >judges.yaml # DNSMOS alone needs no download
 
-tiny="--max_epoch 1 --num_iters_per_epoch 2 --batch_size 2 --valid_pairs 2 --test_pairs 2 --speaker_id_weight 0"
+tiny="--max_epoch 1 --num_iters_per_epoch 2 --batch_size 2 --valid_pairs 2 --test_pairs 2"
 for extractor in "$@"; do
     case ${extractor} in
         swiftnet) sizes="{channels: 8, hidden: 4, passes: 1, sru_layers: 1, heads: 1}" ;;

@@ -18,6 +18,7 @@ extractor_conf:
   conditioner:
     encoder: {architecture: small, width: 64, embedding_size: 64, layers: 2}
     embedding: {fusion: film}
+    tfmap: {sharpness: 20}
 
 mixing:
   routes: {simulated: 0.95, real: 0.05}
@@ -27,7 +28,6 @@ mixing:
   mixture: {reverb_probability: 0.1, noise_probability: 0.2, noise_snr_db: [10, 25]}
   enrollment: {seconds: [3, 3], reverb_probability: 0.1, noise_probability: 0.1}
 fit_mixing_to_data: true
-speaker_id_weight: 1.0
 valid_pairs: 100
 test_pairs: 40
 
@@ -35,7 +35,7 @@ max_minutes: 30
 num_iters_per_epoch: 300
 batch_size: 4
 num_workers: 0
-optim: adamw
+optim: muon
 optim_conf: {lr: 3e-3, weight_decay: 0.01}
 scheduler: warmupcosine
 scheduler_conf: {warmup_steps: 50}

@@ -2,5 +2,4 @@
 base: train_small.yaml
 extractor: usef_tfgridnet
 extractor_conf: {window: 512, hop: 256, channels: 24, units: 32, blocks: 2}
-speaker_id_weight: 0  # it has no speaker embedding
 optim_conf: {lr: 2e-3}
