@@ -59,6 +59,12 @@ def get_parser() -> argparse.ArgumentParser:
     add("--channel", type=int, metavar="N", help="use this channel, counted from 0; default: the mean of all")
     add("--rttm", action="store_true", help="write the target's turns beside each output")
     add("--overwrite", action="store_true", help="replace existing outputs")
+    add(
+        "--window",
+        type=float,
+        metavar="S",
+        help="seconds that an offline model takes at once; default: up to 32",
+    )
     add("--fusion", metavar="YAML", help="fuse the output with an enhancer's, as this file's settings say")
     add_model_options(parser)
     return parser
@@ -75,9 +81,9 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("--data: lists its own mixtures and enrollments; give no others")
     if args.data:
         pairs = read_pairs(args.data)
-        extract_pairs(load_model(args, args.fusion), pairs, args.output, **options)
+        extract_pairs(load_model(args, fusion=args.fusion, window=args.window), pairs, args.output, **options)
     elif args.mixtures and enrollment:
         plan = plan_outputs(args.mixtures, args.output)
-        extract_files(load_model(args, args.fusion), plan, enrollment, **options)
+        extract_files(load_model(args, fusion=args.fusion, window=args.window), plan, enrollment, **options)
     else:
         raise InputError("give a mixture, then --enroll or --enroll-range; or give --data")

@@ -1,7 +1,7 @@
 """The options of the commands that run a model."""
 
 import argparse
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from espnet2_realtse.inference import ExtractSpeech
@@ -22,9 +22,9 @@ def add_model_options(parser: argparse.ArgumentParser, threads: int | None = Non
     group.add_argument("--precision", default="auto", help="auto (default), float32 or a reduced one")
 
 
-def load_model(args: argparse.Namespace, fusion: str | None = None) -> "ExtractSpeech":
+def load_model(args: argparse.Namespace, **options: Any) -> "ExtractSpeech":
     from espnet2_realtse.inference import ExtractSpeech
 
     return ExtractSpeech.from_pretrained(
-        args.model, device=args.device, threads=args.threads, precision=args.precision, fusion=fusion
+        args.model, device=args.device, threads=args.threads, precision=args.precision, **options
     )

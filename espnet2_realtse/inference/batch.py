@@ -1,6 +1,7 @@
 """Many extractions in one run, of which a bad one does not stop the rest."""
 
 import logging
+import sys
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -22,18 +23,24 @@ def run_jobs(jobs: Sequence[Job]) -> None:
     """Log each failure as it happens, and raise after the last job if there was one."""
     failures: list[Exception] = []
     done, total = 0.0, sum(job.seconds for job in jobs)
-    layout = "Extracting: {percentage:3.0f}%|{bar}| {n:.0f}/{total_fmt} s of audio [{elapsed}<{remaining}]"
-    with tqdm(total=int(total) + 1, bar_format=layout, delay=2, mininterval=1, leave=False) as bar:
+    layout = "Extracting: {percentage:3.0f}%|{bar}| {n:.0f}/{total:.0f} s of audio [{elapsed}<{remaining}]"
+    interval = 0.5 if sys.stderr.isatty() else 60  # a log file keeps every update
+    with tqdm(total=total, bar_format=layout, delay=interval, mininterval=interval, leave=False) as bar:
+
+        def advance(seconds: float) -> None:
+            bar.update(max(min(seconds, done - bar.n), 0))
+
         for job in jobs:
             done += job.seconds
             try:
-                job.work(bar.update)
+                job.work(advance)
             except (InputError, OSError) as error:
                 if len(jobs) == 1:
                     raise
-                bar.clear()
+                if sys.stderr.isatty():
+                    bar.clear()
                 log.error("%s", error)
                 failures.append(error)
-            bar.update(done - bar.n)
+            advance(job.seconds)
     if failures:
         raise InputError(f"{len(failures)} of {len(jobs)} extractions failed; the first: {failures[0]}")

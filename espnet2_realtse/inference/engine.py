@@ -2,7 +2,16 @@
 
 from typing import Any, Protocol
 
-from espnet2_realtse.audio import Wave
+from espnet2_realtse.audio import Wave, to_samples
+
+ENROLLMENT_SECONDS = 60  # the challenge's longest
+COSTLY_ENROLLMENT_SECONDS = 15  # the papers' longest, for a cue that is large for each of its frames
+_WINDOW = to_samples(32)  # the challenge's clips last up to 30 s
+
+
+def window_size(features_per_sample: float, most_features: float) -> int:
+    """Samples for which an offline model's feature map stays within `most_features` numbers."""
+    return min(_WINDOW, to_samples(max(most_features / features_per_sample // to_samples(1), 2)))
 
 
 class Engine(Protocol):
@@ -12,6 +21,8 @@ class Engine(Protocol):
     delay: int
     step_size: int
     """The most samples that one call should take: some blocks, or the window of an offline model."""
+    enrollment_seconds: int
+    """The most of an enrollment that the model should hear."""
 
     def enroll(self, wave: Wave) -> Any: ...
 

@@ -1,5 +1,6 @@
-"""Turning what users give as an enrollment into at most a minute of 16 kHz audio."""
+"""Turning what users give as an enrollment into 16 kHz audio of bounded length."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from numbers import Real
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from espnet2_realtse.audio import SAMPLE_RATE, Wave, resample
 from espnet2_realtse.errors import InputError
+from espnet2_realtse.files import PathLike
 from espnet2_realtse.inference.recording import Audio, Recording
 
 type TimeRange = tuple[float, float]
@@ -16,14 +18,17 @@ type TimeRange = tuple[float, float]
 type Enrollment = Audio | TimeRange | Sequence[Audio | TimeRange]
 
 MIN_SECONDS = 0.5
-MAX_SECONDS = 60  # the challenge's longest
 _SILENCE = 1e-4  # -80 dB of full scale, just above the dither of 16 bits
 
 
-def enrollment_parts(enrollment: Any) -> list[Any]:
+def _parts(enrollment: Any) -> list[Any]:
     """List the files, arrays and time ranges of an enrollment."""
     several = isinstance(enrollment, list | tuple) and not any(isinstance(x, Real) for x in enrollment[:1])
     return list(enrollment) if several else [enrollment]
+
+
+def enrollment_files(enrollment: Any) -> list[PathLike]:
+    return [part for part in _parts(enrollment) if isinstance(part, str | os.PathLike)]
 
 
 def is_time_range(part: object) -> bool:
@@ -31,14 +36,14 @@ def is_time_range(part: object) -> bool:
 
 
 def read_enrollment(
-    enrollment: Enrollment, rate: int, channel: int | None, mixture: Recording | None
+    enrollment: Enrollment, rate: int, channel: int | None, mixture: Recording | None, max_seconds: int
 ) -> Wave:
     """Join the parts. `rate` is that of arrays, and `channel` applies to the parts that have several."""
     names, waves = [], []
-    parts = enrollment_parts(enrollment)
+    parts = _parts(enrollment)
     for part in parts:
         name, part_rate, seconds = _open(part, rate, channel, mixture)
-        wave = resample(_beginning(seconds), part_rate)
+        wave = resample(_beginning(seconds, max_seconds), part_rate)
         if not len(wave) or not _has_sound(wave):
             raise InputError(f"{name}: the enrollment is {'silent' if len(wave) else 'empty'}")
         names.append(name)
@@ -47,7 +52,7 @@ def read_enrollment(
     if length < MIN_SECONDS:
         source = ", ".join(names) or "enrollment"
         raise InputError(f"{source}: the enrollment lasts {length:.2f} s; it needs {MIN_SECONDS} s or more")
-    share = min(MAX_SECONDS / length, 1)
+    share = min(max_seconds / length, 1)
     return np.concatenate([wave[: round(share * len(wave))] for wave in waves])
 
 
@@ -73,16 +78,16 @@ def _has_sound(wave: Wave) -> bool:
     return bool(np.ptp(wave) > 2 * _SILENCE)
 
 
-def _beginning(seconds: Iterable[Wave]) -> Wave:
+def _beginning(seconds: Iterable[Wave], max_seconds: int) -> Wave:
     """All of a recording that is short enough. Of a longer one, the first seconds that are not silent."""
     everything: list[Wave] = []
     sounding: list[Wave] = []
     for second in seconds:
-        if len(everything) <= MAX_SECONDS:
+        if len(everything) <= max_seconds:
             everything.append(second)
         if _has_sound(second):
             sounding.append(second)
-        if len(sounding) == MAX_SECONDS:
+        if len(sounding) == max_seconds:
             break
-    kept = sounding if sounding and len(everything) > MAX_SECONDS else everything
+    kept = sounding if sounding and len(everything) > max_seconds else everything
     return np.concatenate([np.zeros(0, np.float32), *kept])

@@ -42,7 +42,7 @@ def export_onnx(model: Extractor, path: PathLike, overwrite: bool = False) -> No
             "sample_rate": SAMPLE_RATE,
             "block_size": model.block_size or 0,
             "delay": model.delay,
-            "window": 0 if model.block_size else engine.step_size,
+            "features_per_sample": engine.features_per_sample,
             "has_finish": int(_needs_finish(model)),
         }
         for name, graph in _graphs(engine.model):

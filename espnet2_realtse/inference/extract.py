@@ -14,7 +14,7 @@ from espnet2_realtse.errors import InputError
 from espnet2_realtse.files import PathLike, fingerprint, write_text
 from espnet2_realtse.inference.activity import PowerMeter, find_turns, format_rttm
 from espnet2_realtse.inference.engine import Engine
-from espnet2_realtse.inference.enrollment import Enrollment, enrollment_parts, read_enrollment
+from espnet2_realtse.inference.enrollment import Enrollment, enrollment_files, read_enrollment
 from espnet2_realtse.inference.loading import build_untrained, load_engine, torch_engine
 from espnet2_realtse.inference.output import Destinations, speech_writer
 from espnet2_realtse.inference.recording import MAX_HOURS, Audio, Recording, check_rate
@@ -38,6 +38,7 @@ class Voice:
 
     engine: Engine
     cue: Any
+    files: list[PathLike]
 
 
 class ExtractSpeech:
@@ -65,6 +66,7 @@ class ExtractSpeech:
         device: str = "cpu",
         threads: int | None = None,
         precision: str = "auto",
+        window: float | None = None,
         fusion: "FusionConfig | dict[str, Any] | PathLike | None" = None,
     ) -> Self:
         """Load a pack, an experiment folder or a .pth file in it, a WeSep folder, an export or a Hub model.
@@ -73,13 +75,18 @@ class ExtractSpeech:
             model: Its path, or `owner/name` on the Hugging Face Hub. None is the starter model.
             threads: For this model's work. None leaves the choice to torch or onnxruntime.
             precision: "auto" takes the fastest that the device computes well.
+            window: Seconds that an offline model takes at once. None is as many as fit in 2 GB, up to 32.
             fusion: Settings of magnitude fusion with an enhancer, or a YAML file that holds them.
         """
         name = "the starter model" if model is None else str(model)
+        if window is not None and not 1 <= window <= MAX_HOURS * 3600:
+            raise InputError(f"window: must be 1 second or more, and finite, not {window}")
         settings = _fusion_config(fusion)
-        extract = cls(load_engine(model, device, threads, precision), name, settings, device)
+        engine = load_engine(model, device, threads, precision)
+        if window and not engine.block_size:
+            engine.step_size = to_samples(window)
         log.info("Using %s", name)
-        return extract
+        return cls(engine, name, settings, device)
 
     @classmethod
     def from_config(
@@ -108,11 +115,11 @@ class ExtractSpeech:
     def identity(self) -> str:
         """A fingerprint of the weights and settings, which changes whenever the output may."""
         fusion = self.fusion and (self.fusion.model_dump(), self._enhancer.identity)
-        return fingerprint(self.engine.identity(), fusion)
+        return fingerprint(self.engine.identity(), self.engine.step_size, fusion)
 
     def enroll(self, enrollment: Enrollment, fs: int = SAMPLE_RATE, *, channel: int | None = None) -> Voice:
         """Hear an enrollment once, for any number of mixtures and streams."""
-        return Voice(self.engine, self._cue(enrollment, fs, channel))
+        return self._voice(enrollment, fs, channel)
 
     def __call__(
         self,
@@ -125,8 +132,8 @@ class ExtractSpeech:
     ) -> Wave:
         """Return the enrolled voice as mono float32, with the mixture's rate, length and timing."""
         recording = Recording(mixture, "mixture", fs, channel)
-        cue = self._cue(enrollment, enrollment_fs or fs, channel, recording)
-        pieces = self._extract(recording, cue, Path(recording.name).stem)
+        voice = self._voice(enrollment, enrollment_fs or fs, channel, recording)
+        pieces = self._extract(recording, voice.cue, Path(recording.name).stem)
         return np.concatenate([speech for _, speech in pieces])
 
     def to_file(
@@ -144,14 +151,14 @@ class ExtractSpeech:
     ) -> None:
         """Write the enrolled voice to `path`, and its turns to `rttm`, in bounded memory."""
         path = Path(path)
-        inputs = [x for x in (mixture, *enrollment_parts(enrollment)) if isinstance(x, str | os.PathLike)]
-        for output in filter(None, (path, rttm)):
-            Destinations(inputs, overwrite).check(Path(output))
         recording = Recording(mixture, "mixture", fs, channel)
-        cue = self._cue(enrollment, enrollment_fs or fs, channel, recording)
+        voice = self._voice(enrollment, enrollment_fs or fs, channel, recording)
+        destinations = Destinations(filter(None, [recording.path, *voice.files]), overwrite)
+        for output in filter(None, (path, rttm)):
+            destinations.check(Path(output))
         heard, kept = PowerMeter(recording.rate), PowerMeter(recording.rate)
         with speech_writer(path, recording.rate, recording.seconds) as write:
-            for piece, speech in self._extract(recording, cue, path.stem):
+            for piece, speech in self._extract(recording, voice.cue, path.stem):
                 write(speech)
                 if rttm:
                     heard.add(piece)
@@ -176,17 +183,18 @@ class ExtractSpeech:
             )
         if self.fusion is not None:
             raise InputError(f"{self.name}: cannot stream with fusion, which needs the whole recording")
-        cue = self._cue(enrollment, enrollment_fs or fs, channel)
-        return Stream([Blocks(self.engine, cue)], check_rate(fs, "stream"), channel)
+        voice = self._voice(enrollment, enrollment_fs or fs, channel)
+        return Stream([Blocks(self.engine, voice.cue)], check_rate(fs, "stream"), channel)
 
-    def _cue(
+    def _voice(
         self, enrollment: Enrollment | Voice, fs: int, channel: int | None, mixture: Recording | None = None
-    ) -> Any:
+    ) -> Voice:
         if not isinstance(enrollment, Voice):
-            return self.engine.enroll(read_enrollment(enrollment, fs, channel, mixture))
+            wave = read_enrollment(enrollment, fs, channel, mixture, self.engine.enrollment_seconds)
+            return Voice(self.engine, self.engine.enroll(wave), enrollment_files(enrollment))
         if enrollment.engine is not self.engine:
             raise InputError(f"{self.name}: was given a voice that another model enrolled")
-        return enrollment.cue
+        return enrollment
 
     def _extract(self, recording: Recording, cue: Any, name: str) -> Iterator[tuple[Wave, Wave]]:
         """Yield each piece of the mixture with the speech that became ready, which lags behind it."""

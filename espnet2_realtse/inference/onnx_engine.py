@@ -9,9 +9,11 @@ import onnxruntime
 from espnet2_realtse.audio import Wave
 from espnet2_realtse.errors import InputError
 from espnet2_realtse.files import file_digest, fingerprint
+from espnet2_realtse.inference.engine import COSTLY_ENROLLMENT_SECONDS, ENROLLMENT_SECONDS, window_size
 
 FORMAT_VERSION = 1
 ENROLL, STEP, FINISH = "enroll.onnx", "step.onnx", "finish.onnx"
+_MOST_FEATURES = 16e6
 
 type Feed = dict[str, np.ndarray]
 
@@ -32,8 +34,12 @@ class OnnxEngine:
                 f"{folder / STEP}: has format {version}, but this release reads {FORMAT_VERSION}"
             )
         self.block_size, self.delay = int(about["block_size"]) or None, int(about["delay"])
-        self.step_size = self.block_size or int(about["window"])
+        self.step_size = self.block_size or window_size(float(about["features_per_sample"]), _MOST_FEATURES)
         self._enroll = self._open(ENROLL)
+        # onnxruntime holds the scores of all mixture frames against all the frames of a cue.
+        cues = [value for value in self._step.get_inputs() if not value.name.startswith(("audio", "state_"))]
+        costly = any(isinstance(size, str) for cue in cues for size in cue.shape)
+        self.enrollment_seconds = COSTLY_ENROLLMENT_SECONDS if costly else ENROLLMENT_SECONDS
         self._finish = self._open(FINISH) if about["has_finish"] == "1" else None
         for session in filter(None, (self._enroll, self._finish)):
             if session.get_modelmeta().custom_metadata_map.get("model") != about["model"]:
@@ -68,6 +74,7 @@ class OnnxEngine:
         path = self.folder / name
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = self.threads or 0
+        options.enable_cpu_mem_arena = False
         options.log_severity_level = 3
         try:
             return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])

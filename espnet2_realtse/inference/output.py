@@ -46,7 +46,7 @@ def to_pcm(wave: Wave) -> np.ndarray:
 def file_key(path: PathLike) -> tuple[int, int] | None:
     """The same for every name and link of one file. None where there is no such file."""
     try:
-        status = Path(path).stat()
+        status = Path(path).resolve().stat()
     except OSError:
         return None
     return status.st_dev, status.st_ino

@@ -112,6 +112,10 @@ class Stream:
         self._owed += len(wave)
         for stage in self._stages:
             wave = stage(wave, last)
+        if not np.isfinite(wave).all():
+            raise InputError(
+                "the model gave NaN or infinite samples; try precision 'float32', or other weights"
+            )
         wave = wave[: self._owed]
         self._owed -= len(wave)
         return wave

@@ -10,11 +10,13 @@ from torch import Tensor
 from espnet2_realtse.audio import Wave, to_samples
 from espnet2_realtse.errors import InputError
 from espnet2_realtse.files import fingerprint
+from espnet2_realtse.inference.engine import COSTLY_ENROLLMENT_SECONDS, ENROLLMENT_SECONDS, window_size
 from espnet2_realtse.layers.precision import computing, resolve_precision
 from espnet2_realtse.models.base import Cue, Extractor, State
+from espnet2_realtse.models.conditioners import Conditioner
 
 _ONLINE_STEP = to_samples(8)  # long enough for a model to spread over threads
-_OFFLINE_WINDOW = to_samples(32)  # the challenge's clips last up to 30 s
+_MOST_FEATURES = 50e6  # a few such maps are alive at once; with this, the process stays under 2 GB
 
 
 class TorchEngine:
@@ -27,7 +29,11 @@ class TorchEngine:
         self.threads = threads
         self.precision = resolve_precision(precision, self.device)
         self.block_size, self.delay = model.block_size, model.delay
-        self.step_size = _OFFLINE_WINDOW
+        conditioners = [part for part in model.modules() if isinstance(part, Conditioner)]
+        self.features_per_sample = max((part.features_per_sample for part in conditioners), default=1.0)
+        costly = any(part.cross_attention for part in conditioners)
+        self.enrollment_seconds = COSTLY_ENROLLMENT_SECONDS if costly else ENROLLMENT_SECONDS
+        self.step_size = window_size(self.features_per_sample, _MOST_FEATURES)
         if model.block_size:
             self.step_size = max(_ONLINE_STEP // model.block_size, 1) * model.block_size
 

@@ -78,7 +78,6 @@ _STAND_INS: dict[Any, Callable[..., Any]] = {
     Tensor.tensor_split: _split_at,
     torch.full: _full,
     F.layer_norm: _layer_norm,
-    torch.sym_max: lambda a, b: torch.maximum(torch.as_tensor(a), torch.as_tensor(b)),
 }
 
 
