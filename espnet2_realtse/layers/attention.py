@@ -18,13 +18,15 @@ class FrameProjection(nn.Module):
 
     def __init__(self, channels: int, heads: int, width: int, bins: int) -> None:
         super().__init__()
-        self.heads = heads
+        self.heads, self.channels = heads, heads * width
         self.linear = Linear(channels, heads * width)
         self.activation = nn.PReLU(heads)
         self.weight = nn.Parameter(torch.ones(heads, 1, bins * width))
         self.bias = nn.Parameter(torch.zeros(heads, 1, bins * width))
 
     def forward(self, x: Tensor) -> Tensor:
+        if kernels.fit_products(x, x.shape[3], self.channels):
+            return kernels.tokens.project(self, x)
         x = self.linear(x)
         if kernels.fit(x):
             return kernels.tokens.tokenise(x, self.activation.weight, self.weight, self.bias)

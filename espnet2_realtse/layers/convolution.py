@@ -81,6 +81,9 @@ class Depthwise(nn.Module):
         return DepthwiseState(self.conv.initial_state(batch), self.norm.initial_state(batch))
 
     def forward(self, x: Tensor, state: DepthwiseState, position: int) -> tuple[Tensor, DepthwiseState]:
+        if kernels.fit_inference(x, x.shape[3]):
+            y, history, sums = kernels.depthwise.convolve_and_normalise(self, x, *state, position)
+            return y, DepthwiseState(history, sums)
         y, history = self.conv(x, state.history, position)
         y, sums = self.norm(y, state.sums, strided_count(position, self.conv.stride))
         return y, DepthwiseState(history, sums)

@@ -96,7 +96,7 @@ class GroupedSru(nn.Module):
             kernels.fit_products(x, x.shape[3], self.shape[0] * self.shape[1])
             and self.shape[1] % kernels.LANES == 0
         ):
-            return kernels.sru_stack.run(x, self.layers, cells)
+            return kernels.sru_stack.run(self, x, cells)
         last = []
         for layer, cell in zip(self.layers, cells.unbind(0), strict=True):
             x, cell = layer(x, cell)

@@ -8,11 +8,9 @@ from typing import Any, cast
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 type Array = np.ndarray
-
-_NO_VALUES = np.empty(0, np.float32)
 
 
 def empty(*shape: int, dtype: type[np.generic] = np.float32) -> Array:
@@ -21,32 +19,51 @@ def empty(*shape: int, dtype: type[np.generic] = np.float32) -> Array:
     return np.ndarray(shape, dtype, memory, -ctypes.addressof(ctypes.c_char.from_buffer(memory)) % 64)
 
 
+def tensor(x: Array) -> Tensor:
+    """It remembers `x`, since the next kernel would spend longer asking torch for it than computing."""
+    result = torch.from_numpy(x)
+    if x.flags.c_contiguous:
+        result.__dict__["array"] = result.data_ptr(), x
+    return result
+
+
 def array(x: Tensor) -> Array:
     """Contiguous, and float32 where autocast made it shorter."""
+    if (known := x.__dict__.get("array")) and known[0] == x.data_ptr():
+        return known[1]
     if x.requires_grad:
         x = x.detach()
     return (x.float() if x.itemsize == 2 else x).contiguous().numpy()
 
 
-_derived: dict[int, tuple[object, Array, Any]] = {}
+def _stamps(watched: list[tuple[Any, Any, Array]]) -> list[object]:
+    """torch's version count misses writes through `.data`, which a weight's first few values give away."""
+    return [
+        (weight.data_ptr(), weight.is_inference() or weight._version, head.tobytes())
+        for table, name, head in watched
+        for weight in [table[name]]
+    ]
 
 
-def derived[T](weight: Tensor, derive: Callable[[Array], T]) -> T:
-    """`derive(array(weight))`, kept until the weight changes or is freed. A weight has one such form."""
-    key = id(weight)
-    stamp, head, result = _derived.get(key, (None, _NO_VALUES, None))
-    if stamp != _stamp(weight, head, derive):
-        if stamp is None:
-            weakref.finalize(weight, _derived.pop, key, None)
-        values = array(weight)
-        head, result = values.reshape(-1)[:16], derive(values)
-        _derived[key] = _stamp(weight, head, derive), head, result
-    return cast(T, result)
+_derived: dict[tuple[int, object], tuple[Any, list[object], Any]] = {}
 
 
-def _stamp(weight: Tensor, head: Array, derive: object) -> object:
-    """torch's version count misses writes through `.data`, which the first few values give away."""
-    return weight.data_ptr(), weight.is_inference() or weight._version, head.tobytes(), derive
+def derived[T](source: Tensor | nn.Module, derive: Callable[[Any], T]) -> T:
+    """`derive` of a module, or of a weight's array. Kept until a weight changes or the source is freed."""
+    key = id(source), derive
+    watched, stamps, result = _derived.get(key) or (None, None, None)
+    if watched is None:
+        weakref.finalize(source, _derived.pop, key, None)
+    elif stamps == _stamps(watched):
+        return cast(T, result)
+    if isinstance(source, Tensor):
+        tables, result = [{"": weakref.proxy(source)}], derive(array(source))
+    else:
+        tables, result = [part._parameters for part in source.modules()], derive(source)
+    weights = [(table, name) for table in tables for name in table if table[name] is not None]
+    watched = [(table, name, array(table[name].detach()).reshape(-1)[:16]) for table, name in weights]
+    _derived[key] = watched, _stamps(watched), result
+    return result
 
 
 def _arrays(values: tuple[Any, ...] | list[Any]) -> list[Any]:
@@ -76,13 +93,15 @@ def differentiable(
         def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
             saved = _arrays(ctx.saved_tensors)
             results = backward(*saved[: ctx.count], *ctx.values, *saved[ctx.count :], *_arrays(gradients))
-            return (*map(torch.from_numpy, results), *[None] * len(ctx.values))
+            # The gradient of two inputs must be one tensor, or torch might add to it in place.
+            tensors = {id(result): torch.from_numpy(result) for result in results}
+            return (*(tensors[id(result)] for result in results), *[None] * len(ctx.values))
 
     def call(*arguments: Any) -> Any:
         if torch.is_grad_enabled():
             results = Function.apply(*arguments)
         else:
-            results = tuple(map(torch.from_numpy, forward(False, *_arrays(arguments))[:outputs]))
+            results = tuple(map(tensor, forward(False, *_arrays(arguments))[:outputs]))
         return results[0] if outputs == 1 else results
 
     return call

@@ -4,15 +4,18 @@ The state's tensors are stretches of longer buffers. New frames go into the room
 of an older state looks. Only the first step from a state gets that room, and a second one copies.
 """
 
+import itertools
+
 import numpy as np
-import torch
 from torch import Tensor
 
 from espnet2_realtse.layers.kernels import LANES
-from espnet2_realtse.layers.kernels.arrays import Array, array, empty
+from espnet2_realtse.layers.kernels.arrays import Array, array, empty, tensor
 from espnet2_realtse.layers.kernels.simd import exp, fill, inline, kernel, load, store, total
 
 _QUERIES = 6  # They share one reading of the keys and values, which come from far away in memory.
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
+_buffers = itertools.count()
 
 
 def _extend(past: Tensor, new: Tensor, window: int) -> tuple[Array, int, Tensor]:
@@ -21,12 +24,14 @@ def _extend(past: Tensor, new: Tensor, window: int) -> tuple[Array, int, Tensor]
     count = past.shape[2]
     buffer, end = vars(past).pop("room", (None, 0))
     if buffer is None or end + frames > buffer.shape[2]:
-        buffer, end = empty(batch, heads, 2 * window + frames, size + -size % LANES), count
-        buffer[..., size:] = 0
-        buffer[:, :, :end, :size] = past.detach().float().numpy()
-    buffer[:, :, end : end + frames, :size] = array(new)
+        # Rooms differ in length, or all passes would run out and copy during the same block.
+        room = window + int(window * (next(_buffers) * _GOLDEN_RATIO % 1))
+        buffer, end = empty(batch, heads, count + frames + room, size + -size % LANES), count
+        buffer[:, :, :end, :size], buffer[:, :, :end, size:] = past.detach().float().numpy(), 0
+    fresh = buffer[:, :, end : end + frames]
+    fresh[..., :size], fresh[..., size:] = array(new), 0
     end += frames
-    state = torch.from_numpy(buffer[:, :, end - min(count + frames, window - 1) : end, :size])
+    state = tensor(buffer[:, :, end - min(count + frames, window - 1) : end, :size])
     vars(state)["room"] = buffer, end
     return buffer, end, state
 
@@ -115,4 +120,4 @@ def attend(
     scores = np.zeros((_QUERIES, window + _QUERIES + LANES), np.float32)
     starts = key_end - frames - count, value_end - frames - count
     _attend(scaled, key_buffer, value_buffer, *starts, count, frames, window, y, scores)
-    return torch.from_numpy(y[:, :, :frames, : values.shape[3]]), kept_keys, kept_values
+    return tensor(y[:, :, :frames, : values.shape[3]]), kept_keys, kept_values

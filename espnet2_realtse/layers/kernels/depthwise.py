@@ -3,18 +3,21 @@
 Frames are counted from the start of the history, and `taps` is the weight as (time, bins, channels).
 """
 
+from typing import Any
+
 import numpy as np
+from torch import Tensor, nn
 
 from espnet2_realtse.layers.kernels import LANES
-from espnet2_realtse.layers.kernels.arrays import Array, differentiable, empty
-from espnet2_realtse.layers.kernels.simd import Vector, fill, inline, kernel, load, store
+from espnet2_realtse.layers.kernels.arrays import Array, array, derived, differentiable, empty, tensor
+from espnet2_realtse.layers.kernels.norms import NO_RECORD, normalise
+from espnet2_realtse.layers.kernels.simd import Vector, fill, inline, kernel, load, scratch, store
 
 SIZE = 5
 _REACH, _PAST = SIZE // 2, SIZE - 1
 _BINS = 8  # Outputs that are summed side by side, in registers.
 _WIDTH = _BINS + 2 * _REACH
 _FRAMES, _STRETCH = 16, 33  # Frames and bins that are finished while their inputs are in the cache.
-_PATCH = (2 * _FRAMES + _PAST) * _WIDTH * LANES
 
 
 @inline
@@ -60,12 +63,11 @@ def _convolve_patch(patch: Array, oldest: int, taps: Array, c: int, bias: Vector
 
 
 @kernel
-def _convolve(
-    history: Array, x: Array, taps: Array, bias: Array, stride: int, first: int, y: Array, patch: Array
-) -> None:
+def _convolve(history: Array, x: Array, taps: Array, bias: Array, stride: int, first: int, y: Array) -> None:
     """Output frame t reads from frame `first + t * stride` on. `stride` is 1 or 2."""
     batch, frames, _, channels = y.shape
     bins, halve = x.shape[2], stride - 1
+    patch = scratch(np.float32, (2 * _FRAMES + _PAST) * _WIDTH * LANES)
     for b in range(batch):
         for start in range(0, frames, _FRAMES):
             count = min(_FRAMES, frames - start)
@@ -117,14 +119,20 @@ def _taps(weight: Array) -> Array:
     return taps
 
 
+def _run(x: Array, history: Array, taps: Array, bias: Array, stride: int, first: int) -> Array:
+    batch, frames, bins, channels = x.shape
+    if history.shape != (batch, _PAST, bins, len(bias)) or channels != len(bias):
+        raise ValueError(f"input of {x.shape} does not fit a history of {history.shape}")
+    y = empty(batch, (frames - first + stride - 1) // stride, (bins + stride - 1) // stride, channels)
+    _convolve(history, x, taps, bias, stride, first, y)
+    return y
+
+
 def _forward(
     training: bool, x: Array, history: Array, weight: Array, bias: Array | None, stride: int, first: int
 ) -> tuple[Array, ...]:
-    batch, frames, bins, channels = x.shape
-    y = empty(batch, len(range(first, frames, stride)), len(range(0, bins, stride)), channels)
-    bias = np.zeros(channels, np.float32) if bias is None else bias
-    _convolve(history, x, _taps(weight), bias, stride, first, y, empty(_PATCH))
-    return (y,)
+    bias = np.zeros(len(weight), np.float32) if bias is None else bias
+    return (_run(x, history, _taps(weight), bias, stride, first),)
 
 
 def _backward(
@@ -140,8 +148,27 @@ def _backward(
     flipped, d_history, d_x = _taps(weight[..., ::-1, ::-1]), empty(*history.shape), empty(*x.shape)
     no_history, no_bias = np.zeros_like(history), np.zeros(len(weight), np.float32)
     for start, part in ((0, d_history), (_PAST, d_x)):
-        _convolve(no_history, d_y, flipped, no_bias, 1, start, part, empty(_PATCH))
+        _convolve(no_history, d_y, flipped, no_bias, 1, start, part)
     return d_x, d_history, d_taps.transpose(2, 0, 1)[:, None].copy(), *d_bias
 
 
 convolve = differentiable(_forward, _backward)
+
+
+def _prepare(layer: Any) -> tuple[Any, ...]:
+    conv, norm = layer.conv.conv, layer.norm
+    bias = np.zeros(conv.out_channels, np.float32) if conv.bias is None else array(conv.bias)
+    convolution = _taps(array(conv.weight)), bias, conv.stride[0]
+    return *convolution, array(norm.weight), array(norm.bias), norm.memory, norm.EPS
+
+
+def convolve_and_normalise(
+    layer: nn.Module, x: Tensor, history: Tensor, sums: Tensor, position: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """A whole `Depthwise`, without gradients. Returns the output, the history and the sums."""
+    taps, bias, stride, gain, shift, memory, eps = derived(layer, _prepare)
+    new, old, running = array(x), array(history), array(sums).copy()
+    y = _run(new, old, taps, bias, stride, -position % stride)
+    normalise(y, gain, shift, -(-position // stride), memory, eps, running, y, NO_RECORD)
+    kept = new[:, -_PAST:] if new.shape[1] >= _PAST else np.concatenate([old[:, new.shape[1] :], new], 1)
+    return tensor(y), tensor(kept), tensor(running)

@@ -15,12 +15,14 @@ from espnet2_realtse.layers.kernels import PANEL
 from espnet2_realtse.layers.kernels.arrays import Array, empty
 from espnet2_realtse.layers.kernels.simd import (
     ROUNDER,
+    Vector,
     VectorType,
     as_vector,
     inline,
     kernel,
     loader,
     primitive,
+    scratch,
     shuffle,
     store,
     total,
@@ -76,54 +78,61 @@ def _round_rows(x: Array, starts: Array, pairs: Array, units: Array) -> None:
             store(_low_bits(_load(x, start + 2 * k) * scale + ROUNDER), pairs, row, k)
 
 
+@inline
+def _sum_panel(pairs: Array, panel: Array) -> tuple[Vector, ...]:
+    s0 = s1 = s2 = s3 = s4 = s5 = _zeros()
+    for k in range(pairs.shape[1]):
+        weights = _load_pairs(panel, k, 0)
+        s0 = _add_products(s0, pairs[0, k], weights)
+        s1 = _add_products(s1, pairs[1, k], weights)
+        s2 = _add_products(s2, pairs[2, k], weights)
+        s3 = _add_products(s3, pairs[3, k], weights)
+        s4 = _add_products(s4, pairs[4, k], weights)
+        s5 = _add_products(s5, pairs[5, k], weights)
+    return s0, s1, s2, s3, s4, s5
+
+
 @kernel
 def _multiply(
-    x: Array, hop: int, length: int, panels: Array, column_units: Array, bias: Array, onto: Array, y: Array,
-    starts: Array, pairs: Array, units: Array,
-) -> None:  # fmt: skip
-    """`x` is flat: sequences of `length`, with a row every `hop`. The last three arrays are scratch."""
+    x: Array, hop: int, length: int, panels: Array, column_units: Array, bias: Array, onto: Array, y: Array
+) -> None:
+    """`x` is flat: sequences of `length`, with a row every `hop`. The groups share the rows equally."""
+    groups, width, share = len(panels), 2 * panels.shape[2], len(y) // len(panels)
+    pairs = scratch(np.int32, _ROWS, width // 2)
+    starts, units = scratch(np.intp, _ROWS), scratch(np.float32, _ROWS)
     sequence = start = 0
-    for m in range(0, len(y), _ROWS):
-        rows = min(_ROWS, len(y) - m)
-        for row in range(_ROWS):
-            starts[row] = sequence + start if row < rows else 0
-            start += hop
-            if start + 2 * pairs.shape[1] > length:
-                sequence, start = sequence + length, 0
-        _round_rows(x, starts, pairs, units)
-        for panel in range(len(panels)):
-            s0 = s1 = s2 = s3 = s4 = s5 = _zeros()
-            for k in range(pairs.shape[1]):
-                weights = _load_pairs(panels, panel, k, 0)
-                s0 = _add_products(s0, pairs[0, k], weights)
-                s1 = _add_products(s1, pairs[1, k], weights)
-                s2 = _add_products(s2, pairs[2, k], weights)
-                s3 = _add_products(s3, pairs[3, k], weights)
-                s4 = _add_products(s4, pairs[4, k], weights)
-                s5 = _add_products(s5, pairs[5, k], weights)
-            n = panel * PANEL
-            unit, offset = _load(column_units, n), _load(bias, n)
-            for row, sums in enumerate((s0, s1, s2, s3, s4, s5)):
-                if row < rows:
-                    base = offset + _load(onto, m + row, n) if len(onto) else offset
-                    store(_to_floats(sums) * unit * units[row] + base, y, m + row, n)
+    for g in range(groups):
+        for m in range(g * share, (g + 1) * share, _ROWS):
+            rows = min(_ROWS, (g + 1) * share - m)
+            for row in range(_ROWS):
+                starts[row] = sequence + start if row < rows else 0
+                start += hop if row < rows else 0
+                if start + width > length:
+                    sequence, start = sequence + length, 0
+            _round_rows(x, starts, pairs, units)
+            for n in range(0, y.shape[1], PANEL):
+                unit, offset = _load(column_units, g, n), _load(bias, g * y.shape[1] + n)
+                for row, sums in enumerate(_sum_panel(pairs, panels[g, n // PANEL])):
+                    if row < rows:
+                        base = offset + _load(onto, m + row, n) if len(onto) else offset
+                        store(_to_floats(sums) * unit * units[row] + base, y, m + row, n)
 
 
 _NOTHING = np.empty((0, 0), np.float32)
 
 
 class Matrix:
-    """Weights of (outputs, inputs), rounded and laid out for the kernel."""
+    """Weights of (outputs, inputs) or (groups, outputs, inputs), rounded and laid out for the kernel."""
 
     def __init__(self, weight: Array) -> None:
-        self.outputs, self.inputs = weight.shape
-        self.units = np.sqrt(np.square(weight).sum(1) + _TINY) / _LENGTH
-        integers = np.nan_to_num(np.rint(weight / self.units[:, None])).reshape(
-            -1, PANEL, self.inputs // 2, 2
-        )
-        self.panels = empty(self.outputs // PANEL, self.inputs // 2, 2 * PANEL, dtype=np.int16)
-        self.panels[:] = integers.swapaxes(1, 2).reshape(self.panels.shape)
-        self.no_bias = np.zeros(self.outputs, np.float32)
+        self.outputs, self.inputs = weight.shape[-2:]
+        weight = np.ascontiguousarray(weight).reshape(-1, self.outputs, self.inputs)
+        self.units = np.sqrt(np.square(weight).sum(2) + _TINY) / _LENGTH
+        integers = np.nan_to_num(np.rint(weight / self.units[..., None])).astype(np.int16)
+        self.panels = empty(len(weight), self.outputs // PANEL, self.inputs // 2, 2 * PANEL, dtype=np.int16)
+        pairs = integers.view(np.int32).reshape(len(weight), -1, PANEL, self.inputs // 2)
+        self.panels.view(np.int32)[:] = pairs.swapaxes(2, 3)
+        self.no_bias = np.zeros(self.units.size, np.float32)
 
     def apply(
         self,
@@ -136,18 +145,15 @@ class Matrix:
     ) -> Array:
         """`x @ weight.T + bias + onto`, as (rows, outputs). `out` receives it, and may be `onto`.
 
-        With a `hop`, `x` is (sequences, numbers), and a row is a window that starts every `hop` numbers.
+        With a `hop`, the rows are the windows that start every `hop` numbers along the last axis of `x`.
+        With groups, the rows and the flat bias come group after group.
         """
-        if not hop:
-            x, hop = x.reshape(-1, self.inputs), self.inputs
-        rows = len(x) * ((x.shape[1] - self.inputs) // hop + 1)
+        if not hop and x.shape[-1] != self.inputs:
+            raise ValueError(f"rows of {x.shape[-1]} numbers do not fit a matrix with {self.inputs} inputs")
+        hop, length = hop or self.inputs, x.shape[-1]
+        rows = x.size // length * ((length - self.inputs) // hop + 1)
         y = empty(rows, self.outputs) if out is None else out.reshape(rows, self.outputs)
         bias = self.no_bias if bias is None else bias
         onto = _NOTHING if onto is None else onto.reshape(y.shape)
-        scratch = (
-            np.empty(_ROWS, np.intp),
-            np.empty((_ROWS, self.inputs // 2), np.int32),
-            np.empty(_ROWS, np.float32),
-        )
-        _multiply(x.reshape(-1), hop, x.shape[1], self.panels, self.units, bias, onto, y, *scratch)
+        _multiply(x.ravel(), hop, length, self.panels, self.units, bias, onto, y)
         return y

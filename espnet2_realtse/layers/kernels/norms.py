@@ -6,7 +6,9 @@ import numpy as np
 
 from espnet2_realtse.layers.kernels import LANES
 from espnet2_realtse.layers.kernels.arrays import Array, differentiable, empty
-from espnet2_realtse.layers.kernels.simd import fill, inline, kernel, load, store, total
+from espnet2_realtse.layers.kernels.simd import fill, inline, kernel, load, scratch, store, total
+
+NO_RECORD = np.empty((0, 0, 0, 0), np.float32)
 
 
 @inline
@@ -21,14 +23,15 @@ def _pool_bins(values: Array, bins: int) -> None:
 
 
 @kernel
-def _normalise(
+def normalise(
     x: Array, weight: Array, bias: Array, position: int, memory: int, eps: float,
-    sums: Array, y: Array, statistics: Array, moments: Array,
+    sums: Array, y: Array, record: Array,
 ) -> None:  # fmt: skip
-    """Updates `sums`. `statistics` receives the means and scales, (batch, frames, 2, bins or 1)."""
+    """Updates `sums`. `y` may be `x`. Unless empty, `record` receives each frame's means and scales."""
     batch, frames, bins, channels = x.shape
     shared = sums.shape[1] == 1
     share = 1 / (channels * bins if shared else channels)
+    moments, statistics = scratch(np.float32, 2, bins), scratch(np.float32, 2, bins)
     for b in range(batch):
         for t in range(frames):
             for f in range(bins):
@@ -45,10 +48,12 @@ def _normalise(
                 sums[b, f, 1] = decay * sums[b, f, 1] + share * moments[1, f]
                 mean = sums[b, f, 0] * each
                 variance = np.float32(max(sums[b, f, 1] * each - mean * mean, 0.0) + eps)
-                statistics[b, t, 0, f], statistics[b, t, 1, f] = mean, np.float32(1) / math.sqrt(variance)
+                statistics[0, f], statistics[1, f] = mean, np.float32(1) / math.sqrt(variance)
+            for f in range(sums.shape[1] if record.size else 0):
+                record[b, t, 0, f], record[b, t, 1, f] = statistics[0, f], statistics[1, f]
             for f in range(bins):
                 own = 0 if shared else f
-                centre, scale = fill(statistics[b, t, 0, own]), fill(statistics[b, t, 1, own])
+                centre, scale = fill(statistics[0, own]), fill(statistics[1, own])
                 for c in range(0, channels, LANES):
                     store(
                         (load(x, b, t, f, c) - centre) * scale * load(weight, c) + load(bias, c),
@@ -63,11 +68,11 @@ def _normalise(
 @kernel
 def _differentiate(
     x: Array, weight: Array, position: int, memory: int, statistics: Array, d_y: Array,
-    d_sums: Array, d_x: Array, d_weight: Array, d_bias: Array, moments: Array,
+    d_sums: Array, d_x: Array, d_weight: Array, d_bias: Array,
 ) -> None:  # fmt: skip
     """`d_sums` goes from the last sums' gradient to the first ones'."""
     batch, frames, bins, channels = x.shape
-    shared = d_sums.shape[1] == 1
+    shared, moments = d_sums.shape[1] == 1, scratch(np.float64, 2, bins)
     share = 1 / (channels * bins if shared else channels)
     for b in range(batch):
         for t in range(frames - 1, -1, -1):
@@ -109,8 +114,8 @@ def _forward(
     training: bool, x: Array, sums: Array, weight: Array, bias: Array, position: int, memory: int, eps: float
 ) -> tuple[Array, ...]:
     y, sums = empty(*x.shape), sums.copy()
-    statistics = np.empty((*x.shape[:2], 2, sums.shape[1]), np.float32)
-    _normalise(x, weight, bias, position, memory, eps, sums, y, statistics, np.empty((2, x.shape[2])))
+    statistics = np.empty((*x.shape[:2], 2, sums.shape[1]), np.float32) if training else NO_RECORD
+    normalise(x, weight, bias, position, memory, eps, sums, y, statistics)
     return y, sums, statistics
 
 
@@ -119,8 +124,7 @@ def _backward(
     statistics: Array, d_y: Array, d_sums: Array,
 ) -> tuple[Array, ...]:  # fmt: skip
     d_x, d_sums, d_weight, d_bias = empty(*x.shape), d_sums.copy(), np.zeros_like(weight), np.zeros_like(bias)
-    moments = np.empty((2, x.shape[2]))
-    _differentiate(x, weight, position, memory, statistics, d_y, d_sums, d_x, d_weight, d_bias, moments)
+    _differentiate(x, weight, position, memory, statistics, d_y, d_sums, d_x, d_weight, d_bias)
     return d_x, d_sums, d_weight, d_bias
 
 

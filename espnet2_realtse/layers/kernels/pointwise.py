@@ -12,22 +12,23 @@ def _rows(*arrays: Array) -> list[Array]:
 
 
 @kernel
-def _activate(x: Array, y: Array, scale: Array, bias: Array, slope: float) -> None:
+def _activate(x: Array, extra: Array, y: Array, scale: Array, bias: Array, slope: float) -> None:
     for n in range(len(x)):
         for c in range(0, x.shape[1], LANES):
-            z = load(x, n, c) * load(scale, c) + load(bias, c)
+            value = load(x, n, c) + load(extra, n, c) if len(extra) else load(x, n, c)
+            z = value * load(scale, c) + load(bias, c)
             store(if_above(z, 0, z, z * slope), y, n, c)
 
 
 @kernel
 def _deactivate(
-    x: Array, d_y: Array, d_x: Array, scale: Array, bias: Array, slope: float, sums: Array
+    x: Array, extra: Array, d_y: Array, d_x: Array, scale: Array, bias: Array, slope: float, sums: Array
 ) -> None:
     """The rows of `sums` gather the gradients of the scale, the bias and the slope."""
     for n in range(len(x)):
         for c in range(0, x.shape[1], LANES):
-            value, dy = load(x, n, c), load(d_y, n, c)
-            z = value * load(scale, c) + load(bias, c)
+            value = load(x, n, c) + load(extra, n, c) if len(extra) else load(x, n, c)
+            z, dy = value * load(scale, c) + load(bias, c), load(d_y, n, c)
             dz = if_above(z, 0, dy, dy * slope)
             store(dz * load(scale, c), d_x, n, c)
             store(load(sums, 0, c) + dz * value, sums, 0, c)
@@ -35,19 +36,24 @@ def _deactivate(
             store(load(sums, 2, c) + if_above(z, 0, 0, dy * z), sums, 2, c)
 
 
-def _prelu_forward(training: bool, x: Array, scale: Array, bias: Array, slope: Array) -> tuple[Array, ...]:
+def _prelu_forward(
+    training: bool, x: Array, scale: Array, bias: Array, slope: Array, extra: Array | None
+) -> tuple[Array, ...]:
     y = empty(*x.shape)
-    _activate(*_rows(x, y), scale, bias, slope[0])
+    _activate(*_rows(x, x[:0] if extra is None else extra.reshape(x.shape), y), scale, bias, slope[0])
     return (y,)
 
 
-def _prelu_backward(x: Array, scale: Array, bias: Array, slope: Array, d_y: Array) -> tuple[Array, ...]:
+def _prelu_backward(
+    x: Array, scale: Array, bias: Array, slope: Array, extra: Array | None, d_y: Array
+) -> tuple[Array, ...]:
     d_x, sums = empty(*x.shape), np.zeros((3, len(scale)), np.float32)
-    _deactivate(*_rows(x, d_y, d_x), scale, bias, slope[0], sums)
-    return d_x, sums[0], sums[1], sums[2].sum(keepdims=True)
+    _deactivate(*_rows(x, x[:0] if extra is None else extra, d_y, d_x), scale, bias, slope[0], sums)
+    return d_x, sums[0], sums[1], sums[2].sum(keepdims=True), *([] if extra is None else [d_x])
 
 
 scaled_prelu = differentiable(_prelu_forward, _prelu_backward)
+"""The PReLU of `(x + extra) * scale + bias`."""
 
 
 @kernel

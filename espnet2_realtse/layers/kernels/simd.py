@@ -6,6 +6,7 @@ LLVM's portable vectors, which it maps to AVX2, AVX-512 or NEON. A number that m
 """
 
 import contextlib
+import itertools
 import operator
 import zlib
 from collections.abc import Callable
@@ -162,6 +163,23 @@ load = loader(LANES)
 def store(context: Any, builder: ir.IRBuilder, signature: Any, vector: ir.Value, *values: ir.Value) -> None:
     """`store(vector, array, *index)`."""
     builder.store(vector, _address(context, builder, signature.args[1:], values, vector.type), align=2)
+
+
+@primitive(lambda dtype, *shape: types.Array(dtype.dtype, len(shape), "C"))
+def scratch(
+    context: Any, builder: ir.IRBuilder, signature: Any, dtype: ir.Value, *shape: ir.Value
+) -> ir.Value:
+    """`scratch(dtype, *shape)`: a small array on the stack. It lasts to the end, so make none in a loop."""
+    kind = signature.return_type
+    sizes = list(
+        itertools.accumulate(shape[::-1], builder.mul, initial=cgutils.intp_t(kind.dtype.bitwidth // 8))
+    )
+    memory = builder.alloca(context.get_data_type(kind.dtype), builder.udiv(sizes[-1], sizes[0]))
+    memory.align = 64
+    array = context.make_array(kind)(context, builder)
+    layout = {"shape": list(shape), "strides": sizes[-2::-1], "itemsize": sizes[0]}
+    context.populate_array(array, data=memory, meminfo=None, **layout)
+    return array._getvalue()
 
 
 @primitive(lambda number: FLOATS)

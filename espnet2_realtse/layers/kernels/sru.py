@@ -11,6 +11,8 @@ from espnet2_realtse.layers.kernels.simd import Vector, inline, kernel, load, si
 # A step waits for the one before, so this many sequences advance together and fill the wait.
 _TOGETHER = 4
 
+NO_PAST = np.empty((0, 0, 0, 0, 0), np.float32)
+
 
 @inline
 def _gate(gates: Array, peepholes: Array, cell: Vector, which: int, at: tuple[int, ...]) -> Vector:
@@ -21,7 +23,7 @@ def _gate(gates: Array, peepholes: Array, cell: Vector, which: int, at: tuple[in
 
 
 @kernel
-def _advance(gates: Array, skip: Array, peepholes: Array, cell: Array, y: Array, past: Array) -> None:
+def advance(gates: Array, skip: Array, peepholes: Array, cell: Array, y: Array, past: Array) -> None:
     """Updates `cell`. Unless `past` is empty, it receives the cell before each step."""
     groups, sequences, steps, directions, units = skip.shape
     for g in range(groups):
@@ -74,10 +76,10 @@ def _retreat(
                         store(dc, d_cell, g, n, d, h)
 
 
-def forward(training: bool, gates: Array, skip: Array, peepholes: Array, cell: Array) -> tuple[Array, ...]:
+def _forward(training: bool, gates: Array, skip: Array, peepholes: Array, cell: Array) -> tuple[Array, ...]:
     y, cell = empty(*skip.shape), cell.copy()
-    past = empty(*skip.shape) if training else y[:0]
-    _advance(gates, skip, peepholes, cell, y, past)
+    past = empty(*skip.shape) if training else NO_PAST
+    advance(gates, skip, peepholes, cell, y, past)
     return y, cell, past
 
 
@@ -90,7 +92,7 @@ def _backward(
     return d_gates, d_skip, d_peepholes.sum(1), d_cell
 
 
-_recurrence = differentiable(forward, _backward, outputs=2)
+_recurrence = differentiable(_forward, _backward, outputs=2)
 
 
 def recurrence(*inputs: Tensor) -> tuple[Tensor, Tensor]:

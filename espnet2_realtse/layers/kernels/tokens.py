@@ -5,10 +5,13 @@ A head's width is seldom a whole vector, so these loops are left to the compiler
 
 import functools
 import math
+from typing import Any
 
 import numpy as np
+from torch import Tensor, nn
 
-from espnet2_realtse.layers.kernels.arrays import Array, differentiable, empty
+from espnet2_realtse.layers.kernels.arrays import Array, array, derived, differentiable, empty, tensor
+from espnet2_realtse.layers.kernels.linear import prepare
 from espnet2_realtse.layers.kernels.simd import inline, kernel
 
 _EPS = 1e-5
@@ -89,6 +92,8 @@ def _places(bins: int, channels: int, heads: int) -> Array:
 
 def _forward(training: bool, x: Array, slopes: Array, weight: Array, bias: Array) -> tuple[Array, ...]:
     batch, frames, bins, channels = x.shape
+    if bins * channels != weight.size:
+        raise ValueError(f"frames of {bins} x {channels} do not fit tokens of {weight.size} numbers in all")
     places = _places(bins, channels, len(slopes))
     y, raw = empty(batch, len(slopes), frames, weight.shape[2]), empty(weight.shape[2])
     _tokenise(x.reshape(batch, frames, -1), places, slopes, weight, bias, y, raw)
@@ -103,3 +108,13 @@ def _backward(x: Array, slopes: Array, weight: Array, bias: Array, d_y: Array) -
 
 
 tokenise = differentiable(_forward, _backward)
+
+
+def _prepare(layer: Any) -> tuple[Any, ...]:
+    return *prepare(layer.linear), *map(array, (layer.activation.weight, layer.weight, layer.bias))
+
+
+def project(layer: nn.Module, x: Tensor) -> Tensor:
+    """A whole `FrameProjection`, with its product in int16 and without gradients."""
+    (matrix, bias, *parameters), rows = derived(layer, _prepare), array(x)
+    return tensor(_forward(False, matrix.apply(rows, bias).reshape(*rows.shape[:3], -1), *parameters)[0])

@@ -37,7 +37,7 @@ class FrequencyPath(nn.Module):
         y, _ = self.sru(windows, self.sru.initial_state(batch * frames))
         y = y.permute(1, 2, 0, 3).flatten(2).unflatten(0, (batch, frames))
         if kernels.fit_products(y, y.shape[3]):
-            return kernels.linear.fold(y, self.fold.weight, self.fold.bias, onto=x)
+            return kernels.linear.fold(self.fold, y, onto=x)
         return x + self.fold(y.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
 
 
@@ -123,10 +123,12 @@ def _add_pooled(coarse: Tensor, x: Tensor, history: Tensor, position: int) -> Te
     return coarse + F.avg_pool2d(frames, (2, 3), 2, (0, 1), count_include_pad=False).permute(0, 2, 3, 1)
 
 
-def _scaled_prelu(x: Tensor, scale: Tensor, bias: Tensor, activation: nn.PReLU) -> Tensor:
+def _scaled_prelu(
+    x: Tensor, extra: Tensor | None, scale: Tensor, bias: Tensor, activation: nn.PReLU
+) -> Tensor:
     if kernels.fit(x, x.shape[3]):
-        return kernels.pointwise.scaled_prelu(x, scale, bias, activation.weight)
-    return activation(torch.addcmul(bias, x, scale))
+        return kernels.pointwise.scaled_prelu(x, scale, bias, activation.weight, extra)
+    return activation(torch.addcmul(bias, x if extra is None else x + extra, scale))
 
 
 class BlockState(NamedTuple):
@@ -167,8 +169,11 @@ class Block(nn.Module):
         parts = [getattr(self, name) for name in ("narrow_norm", *BlockState._fields[1:])]
         return BlockState(*(part.initial_state(batch) for part in parts))
 
-    def forward(self, x: Tensor, state: BlockState, position: int) -> tuple[Tensor, BlockState]:
-        residual = _scaled_prelu(x, self.scale, self.bias, self.activation)
+    def forward(
+        self, x: Tensor, state: BlockState, position: int, extra: Tensor | None = None
+    ) -> tuple[Tensor, BlockState]:
+        """`extra` is added to `x`. It comes apart so that a kernel need not store the sum."""
+        residual = _scaled_prelu(x, extra, self.scale, self.bias, self.activation)
         x, sums = self.narrow_norm(self.narrow(residual), state.sums, position)
         fine, fine_state = self.fine(self.narrow_activation(x), state.fine, position)
         coarse, coarse_state = self.coarse(fine, state.coarse, position)

@@ -12,6 +12,7 @@ from espnet2_realtse.layers import kernels
 from espnet2_realtse.layers.convolution import CausalConv
 from espnet2_realtse.layers.memory import checkpointed
 from espnet2_realtse.layers.products import Linear, run_lstm
+from espnet2_realtse.layers.relay import Give, Take, relay
 from espnet2_realtse.layers.stft import Stft
 from espnet2_realtse.models.base import Cue, Extractor
 from espnet2_realtse.models.conditioners import Conditioner
@@ -20,6 +21,7 @@ from espnet2_realtse.models.swiftnet.config import SwiftNetConfig
 
 # Keeps the gradient of a magnitude finite at zero. Far below 16-bit noise, so that level does not matter.
 _POWER_FLOOR = 1e-14
+_TILE_NUMBERS = 1_500_000
 
 
 def _magnitude(spectrum: Tensor) -> Tensor:
@@ -156,20 +158,39 @@ class SwiftNet(Extractor):
         )
 
     def step(self, audio: Tensor, cue: Cue, state: SwiftNetState) -> tuple[Tensor, SwiftNetState]:
-        position = state.position
         spectrum, analysis = self.stft.analyse(audio, state.analysis)
-        extra = self.conditioner.planes(spectrum, cue)
-        encoded, bottleneck, encoder = self._run(self.encoder, spectrum, extra, state.encoder, position)
-        x = bottleneck = self._fuse(self._run(self.lookahead, bottleneck), cue, after=0)
-        passes = []
-        for index, (block, block_state) in enumerate(zip(self.passes, state.passes, strict=True)):
-            x, block_state = self._run(block, x + bottleneck if index else x, block_state, position)
-            x = self._fuse(x, cue, after=index + 1)
-            passes.append(block_state)
-        spectrum, decoder = self._run(self.decoder, x, encoded, state.decoder)
-        audio, synthesis = self.stft.synthesise(spectrum, state.synthesis)
-        position = position + spectrum.shape[1]  # Not in place: it is a tensor while ONNX traces.
+        spectra, (encoder, *passes, decoder) = relay(
+            functools.partial(self._separate, cue),
+            self._tiles(spectrum, state.position),
+            (state.encoder, *state.passes, state.decoder),
+        )
+        audio, synthesis = self.stft.synthesise(torch.cat(spectra, dim=1), state.synthesis)
+        position = state.position + spectrum.shape[1]
         return audio, SwiftNetState(position, analysis, encoder, tuple(passes), decoder, synthesis)
+
+    def _tiles(self, spectrum: Tensor, position: int) -> list[tuple[Tensor, int]]:
+        """For inference on the CPU, a few blocks at a time: they fit the cache, and threads share them."""
+        if not kernels.fit_inference(spectrum):
+            return [(spectrum, position)]
+        batch, frames, bins, _ = spectrum.shape
+        chunk, width = self.config.chunk_frames, max(self.config.channels, 4 * self.config.hidden)
+        size = chunk * max(_TILE_NUMBERS // (batch * chunk * bins * width), 1)
+        return [(spectrum[:, start : start + size], position + start) for start in range(0, frames, size)]
+
+    def _separate(self, cue: Cue, tile: tuple[Tensor, int], take: Take, give: Give) -> Tensor:
+        """From spectrum to spectrum. Each part's state comes from `take` and goes to `give`."""
+        spectrum, position = tile
+        extra = self.conditioner.planes(spectrum, cue)
+        encoded, bottleneck, state = self._run(self.encoder, spectrum, extra, take(), position)
+        give(state)
+        x = bottleneck = self._fuse(self._run(self.lookahead, bottleneck), cue, after=0)
+        for index, block in enumerate(self.passes):
+            x, state = self._run(block, x, take(), position, bottleneck if index else None)
+            give(state)
+            x = self._fuse(x, cue, after=index + 1)
+        spectrum, state = self._run(self.decoder, x, encoded, take())
+        give(state)
+        return spectrum
 
     def _fuse(self, x: Tensor, cue: Cue, after: int) -> Tensor:
         return self.conditioner.fuse(x, cue) if after in self.config.cue_after else x
