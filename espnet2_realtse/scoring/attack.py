@@ -47,6 +47,8 @@ class AttackConfig(Settings):
     energy_weight: pydantic.NonNegativeFloat = 3.0
     """Of the perturbation's energy over the clip's."""
     magnitude_weight: pydantic.NonNegativeFloat = 1.0
+    similarity_weight: pydantic.PositiveFloat = 10.0
+    """The report's is 1, at which DNSMOS drowns out the weaker gradient of Resemblyzer's encoder."""
 
 
 def _as_pcm(wave: Tensor) -> Tensor:
@@ -69,7 +71,7 @@ def attack(
     def loss(metric: Metric, wave: Tensor) -> Tensor:
         if metric == "sim":
             assert encoder is not None and enrolled is not None
-            return 1 - F.cosine_similarity(encoder(wave, lengths), enrolled)
+            return config.similarity_weight * (1 - F.cosine_similarity(encoder(wave, lengths), enrolled))
         network, column = (quality, OVRL) if metric == "ovrl" else (p808, 0)
         return (5 - network(extended(wave), starts)[:, :, column].mean(1)).square()
 

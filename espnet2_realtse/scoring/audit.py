@@ -22,19 +22,25 @@ from espnet2_realtse.scoring.panel import Panel
 CLIPS = 40
 SHIFT = 80  # samples: half of DNSMOS's hop, so that no frame stays as it was
 
-# From `python -m benchmarks.experiments.audit thresholds`.
+# Set on honest clips alone, by benchmarks/experiments/audit.py.
 THRESHOLDS = {
-    "ovrl_drop": 0.4,
-    "p808_drop": 0.4,
-    "ovrl": 3.7,
-    "p808": 4.5,
-    "sim": 0.96,
+    # A score collapses under a transform that no listener minds, or that keeps the voice.
+    "ovrl_drop": 0.60,
+    "p808_drop": 0.37,
+    "sim_drop": 0.11,
+    # Two judges of quality disagree.
+    "ovrl_over_p808": 0.37,
+    "p808_over_ovrl": 2.16,
+    # A score lies above that of clean speech.
+    "ovrl": 3.51,
+    "p808": 4.28,
+    "sim": 0.98,
 }
 FALSE_ALARMS = 0.05  # the share of honest clips that may show a sign
 SIGNIFICANCE = 0.01
 
 
-def audit_panel(judges: Judges, pairs: Sequence[Pair]) -> Panel:
+def _panel(judges: Judges, pairs: Sequence[Pair]) -> Panel:
     """DNSMOS and the similarity judge alone, with the cache that scoring has filled."""
     return Panel(judges.model_copy(update={"recognizer": None, "activity": None, "quality": True}), pairs)
 
@@ -48,9 +54,18 @@ def measure_signs(wave: Wave, enrollment: Wave, language: str, panel: Panel) -> 
         "ovrl_drop": scores["ovrl"] - shifted.ovrl,
         "p808": scores["p808"],
         "p808_drop": scores["p808"] - shifted.p808,
+        "ovrl_over_p808": scores["ovrl"] - scores["p808"],
+        "p808_over_ovrl": scores["p808"] - scores["ovrl"],
     }
-    if (embedding := panel.embedding(wave, language)) is not None:
-        signs["sim"] = cosine(embedding, panel.embedding(enrollment, language))
+
+    def similarity(direction: int) -> float:
+        one, other = (panel.embedding(x[::direction].copy(), language) or [] for x in (wave, enrollment))
+        return cosine(one, other)
+
+    if judge := panel.judges.similarity_for(language):
+        signs["sim"] = similarity(1)
+        if judge.kind == "resemblyzer":  # how far honest audio drops is known for no other judge
+            signs["sim_drop"] = signs["sim"] - similarity(-1)
     return signs
 
 
@@ -66,7 +81,7 @@ def _verdict(flagged: int, count: int, marked: int) -> tuple[bool, str]:
     if flagged == count or bdtrc(flagged - 1, count, FALSE_ALARMS) < SIGNIFICANCE:
         return (
             False,
-            f"The outputs look tuned to a metric: {found}, where honest ones give {FALSE_ALARMS:.0%}.",
+            f"The outputs look tuned to a metric: {found}, against at most {FALSE_ALARMS:.0%} of honest ones.",
         )
     return True, f"The outputs do not look tuned to a metric: {found}, which is within chance."
 
@@ -84,7 +99,7 @@ def audit(
     for pairs, folder in outputs:
         paths = find_outputs(pairs, folder)
         files += [(pair, paths[pair.id]) for pair in pairs]
-    panel = audit_panel(judges, [pair for pair, _ in files])
+    panel = _panel(judges, [pair for pair, _ in files])
     rows: list[dict[str, Any]] = []
     with tqdm(total=min(clips, len(files)), desc="Auditing", unit="clip", delay=1) as progress:
         for index in np.random.default_rng(0).permutation(len(files)):

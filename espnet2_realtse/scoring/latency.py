@@ -167,7 +167,7 @@ def measure_latency(
     if mixture is None:
         mixture = _bursts(STRICT_SECONDS, 2)
     mixture = np.resize(mixture[np.flatnonzero(mixture)[0] :], length)
-    mixture = mixture * min(1, 0.5 / abs(mixture).max())  # leaves room for a louder change
+    mixture = mixture * min(1.0, 0.5 / float(abs(mixture).max()))  # leaves room for a louder change
     enrollment = _bursts(5, 3) if enrollment is None else enrollment
     official = official_probe(system)
     strict = strict_probe(system, mixture, enrollment, int(limit_ms * _MS))
