@@ -1,9 +1,13 @@
 """A normalisation that never looks ahead."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
 from espnet2_realtse.layers import kernels
+
+_LONGEST = 1024  # Frames that the plain form takes at once, since its work grows with their square.
 
 
 class CumulativeNorm(nn.Module):
@@ -28,19 +32,26 @@ class CumulativeNorm(nn.Module):
         return self.weight.new_zeros(batch, self.bins, 2, dtype=torch.float64)
 
     def forward(self, x: Tensor, sums: Tensor, position: int) -> tuple[Tensor, Tensor]:
-        """`position` counts the frames before `x`, which must be shorter than 500 times the memory."""
+        """`position` counts the frames before `x`."""
         if kernels.fit(x, x.shape[3]):
             settings = (position, self.memory, self.EPS)
             return kernels.norms.cumulative_norm(x, sums, self.weight, self.bias, *settings)
+        if not torch.jit.is_tracing() and x.shape[1] > _LONGEST:
+            half = x.shape[1] // 2
+            first, sums = self(x[:, :half], sums, position)
+            second, sums = self(x[:, half:], sums, position + half)
+            return torch.cat([first, second], dim=1), sums
         x = x.float()
         moments = torch.stack([x.mean(3), x.square().mean(3)], dim=3)
         if self.across_bins:
             moments = moments.mean(2, keepdim=True)
-        seen = torch.arange(1, x.shape[1] + 1, device=x.device, dtype=torch.float64) + position
-        # sums[t] = decay[t] * sums[t - 1] + moments[t], in closed form; `fade` multiplies up the decays.
-        decay = 1 - (seen > self.memory).double() / self.memory
-        fade = decay.log().cumsum(0).exp()[:, None, None]
-        running = fade * (sums[:, None] + (moments.double() / fade).cumsum(1))
-        mean, square = (running / seen.clamp(max=self.memory)[:, None, None]).split(1, dim=3)
+        # Entry 0 stands for the past. Each frame beyond the memory fades all before it. A triangular matrix
+        # does the summing: unlike a scan, it cannot overflow, and torch.compile takes it on CUDA.
+        seen = torch.arange(x.shape[1] + 1, device=x.device, dtype=torch.float64)[:, None] + position
+        faded = (seen - self.memory).clamp(min=0) * math.log1p(-1 / self.memory)
+        weights = (faded[1:] - faded.T).clamp(max=0).exp().tril(1)
+        terms = torch.cat([sums[:, None], moments.double()], dim=1)
+        running = (weights @ terms.flatten(2)).unflatten(2, (-1, 2))
+        mean, square = (running / seen[1:, None].clamp(max=self.memory)).split(1, dim=3)
         scale = ((square - mean * mean).clamp(min=0) + self.EPS).rsqrt()
         return (x - mean.float()) * scale.float() * self.weight + self.bias, running[:, -1]

@@ -113,6 +113,8 @@ def _differentiate(
 def _forward(
     training: bool, x: Array, sums: Array, weight: Array, bias: Array, position: int, memory: int, eps: float
 ) -> tuple[Array, ...]:
+    if len(x) != len(sums) or sums.shape[1] not in (1, x.shape[2]) or x.shape[3] != len(weight):
+        raise ValueError(f"input of {x.shape} does not fit sums of {sums.shape} and {len(weight)} channels")
     y, sums = empty(*x.shape), sums.copy()
     statistics = np.empty((*x.shape[:2], 2, sums.shape[1]), np.float32) if training else NO_RECORD
     normalise(x, weight, bias, position, memory, eps, sums, y, statistics)

@@ -145,7 +145,10 @@ class SwiftNet(Extractor):
         batch, hop = wave.shape[0], self.stft.hop
         spectrum, _ = self.stft.analyse(F.pad(wave, (0, -wave.shape[1] % hop)), self.stft.initial_tail(batch))
         extra = spectrum.new_zeros(*spectrum.shape[:3], self.conditioner.extra_planes)
-        return self.encoder(spectrum, extra, self.encoder.initial_state(batch), 0)[1], lengths // hop
+        _, features, _ = self._run(
+            self.encoder.forward, spectrum, extra, self.encoder.initial_state(batch), 0
+        )
+        return features, lengths // hop
 
     def initial_state(self, batch: int) -> SwiftNetState:
         return SwiftNetState(
@@ -181,33 +184,29 @@ class SwiftNet(Extractor):
         """From spectrum to spectrum. Each part's state comes from `take` and goes to `give`."""
         spectrum, position = tile
         extra = self.conditioner.planes(spectrum, cue)
-        encoded, bottleneck, state = self._run(self.encoder, spectrum, extra, take(), position)
+        encoded, bottleneck, state = self._run(self.encoder.forward, spectrum, extra, take(), position)
         give(state)
-        x = bottleneck = self._fuse(self._run(self.lookahead, bottleneck), cue, after=0)
+        x = bottleneck = self._fuse(self._run(self.lookahead.forward, bottleneck), cue, after=0)
         for index, block in enumerate(self.passes):
-            x, state = self._run(block, x, take(), position, bottleneck if index else None)
+            x, state = self._run(block.forward, x, take(), position, bottleneck if index else None)
             give(state)
             x = self._fuse(x, cue, after=index + 1)
-        spectrum, state = self._run(self.decoder, x, encoded, take())
+        spectrum, state = self._run(self.decoder.forward, x, encoded, take())
         give(state)
         return spectrum
 
     def _fuse(self, x: Tensor, cue: Cue, after: int) -> Tensor:
-        return self.conditioner.fuse(x, cue) if after in self.config.cue_after else x
+        return self._run(self.conditioner.fuse, x, cue) if after in self.config.cue_after else x
 
-    def _run(self, part: nn.Module, *inputs: object) -> Any:
-        """Call a part; in training, compiled and with checkpointed activations if the settings ask."""
+    def _run(self, method: Any, *inputs: object) -> Any:
+        """Call a part's method; in training, compiled and checkpointed if the settings ask."""
         if not (self.training and torch.is_grad_enabled()):
-            return part(*inputs)
-        # torch.compile does not take LSTMs.
-        call = (
-            _compiled(type(part))
-            if self.config.compile and part is not self.lookahead
-            else type(part).forward
-        )
-        return checkpointed(self.config.checkpoint_activations, call, part, *inputs)
+            return method(*inputs)
+        if self.config.compile and method.__self__ is not self.lookahead:  # torch.compile takes no LSTM
+            method = functools.partial(_compiled(method.__func__), method.__self__)
+        return checkpointed(self.config.checkpoint_activations, method, *inputs)
 
 
 @functools.cache
-def _compiled(kind: type[nn.Module]) -> Callable[..., Any]:
-    return torch.compile(kind.forward, dynamic=False)
+def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    return torch.compile(function, dynamic=False)

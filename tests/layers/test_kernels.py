@@ -1,0 +1,130 @@
+import copy
+import runpy
+import sys
+from types import ModuleType
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from espnet2_realtse.layers import kernels
+from espnet2_realtse.layers.attention import CausalAttention
+from espnet2_realtse.layers.convolution import Depthwise
+from espnet2_realtse.layers.kernels.simd import exp, kernel, load, sigmoid, store, tanh
+from espnet2_realtse.layers.norms import CumulativeNorm
+from espnet2_realtse.layers.sru import GroupedSru
+from tests.forms import assert_agree, assert_kernels_equal_plain, perturbed
+
+PIECES = st.lists(st.sampled_from([2, 3, 4, 5, 19, 36]), min_size=1, max_size=3)
+
+
+def assert_equal_in_pieces(layer, call, pieces, bins, channels):
+    torch.manual_seed(0)
+    x = (torch.randn(2, sum(pieces), bins, channels) + 0.3).requires_grad_()
+
+    def run():
+        state, outputs = layer.initial_state(2), []
+        for index, piece in enumerate(x.split(pieces, 1)):
+            y, state = call(piece, state, sum(pieces[:index]))
+            outputs.append(y)
+        return outputs, state
+
+    assert_kernels_equal_plain(run, [x, *layer.parameters()])
+
+
+@given(pieces=PIECES, across_bins=st.booleans(), bins=st.sampled_from([1, 9]))
+def test_cumulative_norm(pieces, across_bins, bins):
+    norm = perturbed(CumulativeNorm(16, bins, memory=6, across_bins=across_bins))
+    assert_equal_in_pieces(norm, norm, pieces, bins, 16)
+
+
+@given(
+    pieces=PIECES, stride=st.integers(1, 2), bias=st.booleans(), bins=st.sampled_from([1, 3, 8, 17, 18, 37])
+)
+def test_depthwise_convolution(pieces, stride, bias, bins):
+    norm = CumulativeNorm(16, len(range(0, bins, stride)), memory=6)
+    layer = perturbed(Depthwise(norm, bins, stride=stride, bias=bias))
+    assert_equal_in_pieces(layer, layer, pieces, bins, 16)
+
+
+@given(pieces=PIECES, window=st.sampled_from([2, 4, 13, 30]), query_width=st.sampled_from([3, 8]))
+def test_attention(pieces, window, query_width):
+    layer = perturbed(CausalAttention(16, 5, 2, query_width, window))
+    assert_equal_in_pieces(layer, lambda x, state, _: layer(x, state), pieces, 5, 16)
+
+
+@pytest.mark.parametrize("hop", [None, 16])
+@pytest.mark.parametrize(("directions", "units"), [(2, 3), (2, 8), (2, 16), (1, 32)])
+def test_sru(directions, units, hop):
+    torch.manual_seed(0)
+    stack = perturbed(GroupedSru(2, 32, directions, units, layers=3))
+    x = torch.randn(2, 5, 7 * 32, requires_grad=True)
+    cells = torch.randn_like(stack.initial_state(5), requires_grad=True)
+    assert_kernels_equal_plain(
+        lambda: stack(x.unfold(2, 32, hop or 32), cells), [x, cells, *stack.parameters()]
+    )
+
+
+@torch.no_grad()
+def test_attention_may_go_on_from_one_state_twice_or_from_a_copy():
+    layer, x = perturbed(CausalAttention(8, 3, 2, 2, window=6)), torch.randn(4, 1, 2, 3, 8)
+    _, state = layer(x[0], layer.initial_state(1))
+    copied = copy.deepcopy(state)
+    _, first = layer(x[1], state)
+    second, from_copy = layer(x[2], state), layer(x[2], copied)
+    with kernels.plain_forms():
+        assert_agree(layer(x[1], state)[1], first, 90)
+        assert_agree([layer(x[2], state)] * 2, [second, from_copy], 90)
+
+
+@kernel
+def squash(x, y):
+    for i in range(0, len(x), 8):
+        store(sigmoid(load(x, i)), y, 0, i)
+        store(tanh(load(x, i)), y, 1, i)
+        store(exp(0 - load(x, i) * load(x, i)), y, 2, i)
+
+
+def test_activations_are_exact_to_float32_and_keep_nan():
+    x = torch.cat([torch.linspace(-100, 100, 8003), torch.tensor([-1e30, 1e30, -np.inf, np.inf, np.nan])])
+    y = torch.empty(3, len(x))
+    squash(x.numpy(), y.numpy())
+    expected = torch.stack([x.sigmoid(), x.tanh(), (-x * x).exp()])
+    torch.testing.assert_close(y, expected, atol=4e-7, rtol=0, equal_nan=True)
+
+
+def test_input_of_another_shape_is_refused_before_a_kernel_reads_past_its_end():
+    norm = CumulativeNorm(8, 9, memory=6)
+    for layer in (norm, Depthwise(norm, 9)):
+        for shape in [(1, 4, 9, 16), (1, 4, 12, 8), (2, 4, 9, 8)]:
+            with pytest.raises(ValueError, match="not fit"):
+                layer(torch.zeros(shape), layer.initial_state(1), 0)
+
+
+def test_kernels_step_aside_from_graphs_and_other_devices():
+    x, seen = torch.ones(8), []
+
+    def ask(x):
+        seen.append(kernels.fit(x))
+        return x + 1
+
+    torch.compile(ask, backend="eager", fullgraph=True)(x)
+    ask(x.to("meta")), ask(x.double())
+    with kernels.plain_forms():
+        ask(x)
+    ask(x)
+    assert seen == [False, False, False, False, True]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="names Linux's cache folder")
+@pytest.mark.parametrize("writable", [True, False])
+def test_a_read_only_package_caches_in_the_users_folder_or_not_at_all(tmp_path, monkeypatch, writable):
+    (tmp_path / "__pycache__").write_text("a file in the folder's way")
+    (tmp_path / "one.py").write_text("def one():\n    return 1\n")
+    monkeypatch.setattr("numba.config.CACHE_DIR", "")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ("cache" if writable else "__pycache__")))
+    monkeypatch.setitem(sys.modules, "one", ModuleType("one"))
+    assert kernel(runpy.run_path(str(tmp_path / "one.py"), run_name="one")["one"])() == 1
+    assert len(list(tmp_path.glob("cache/**/*.nbc"))) == writable

@@ -1,0 +1,90 @@
+import copy
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+
+from espnet2_realtse.layers import kernels
+from espnet2_realtse.layers.precision import computing
+from espnet2_realtse.models.swiftnet import SwiftNet, SwiftNetConfig
+from tests.forms import assert_agree, assert_kernels_equal_plain, perturbed
+from tests.signals import voice
+
+# Wide enough for every kernel.
+SIZES = {
+    "window": 32,
+    "hop": 16,
+    "channels": 32,
+    "hidden": 32,
+    "passes": 2,
+    "sru_layers": 2,
+    "unfold": 3,
+    "chunk_frames": 3,
+    "lookahead_units": 16,
+    "memory_seconds": 0.1,
+    "conditioner": {"embedding": None, "tfmap": {}},
+}
+
+
+def build(**changes):
+    torch.manual_seed(0)
+    model = perturbed(SwiftNet(SwiftNetConfig.parse(SIZES | changes, "test")).eval())
+    return model, model.enroll(torch.from_numpy(voice(0.1))[None], torch.tensor([1600]))
+
+
+def stream(model, cue, audio, blocks):
+    state, pieces = model.initial_state(len(audio)), []
+    for piece in audio.split(blocks * model.block_size, dim=1):
+        piece, state = model.step(piece, cue, state)
+        pieces.append(piece)
+    return torch.cat(pieces, dim=1), state
+
+
+@pytest.mark.parametrize("blocks", [1, 3])
+@pytest.mark.parametrize(
+    "changes", [{}, {"share_weights": False, "norm_across_bins": True, "compression": 0.5}]
+)
+def test_kernels_equal_the_plain_form(changes, blocks):
+    model, cue = build(**changes)
+    audio = torch.randn(2, 6 * model.block_size)
+    assert_kernels_equal_plain(lambda: stream(model, cue, audio, blocks), list(model.parameters()))
+
+
+@pytest.mark.parametrize("precision", ["float32", "int16", "bfloat16"])
+@torch.inference_mode()
+def test_a_step_leaves_its_state_as_it_was(precision):
+    model, cue = build()
+    audio = torch.randn(1, 3 * model.block_size)
+    with kernels.plain_forms():
+        expected = stream(model, cue, audio.repeat(1, 2), 3)[0][:, audio.shape[1] :]
+    with computing(precision, "cpu"):
+        _, state = stream(model, cue, audio, 1)
+        before = copy.deepcopy(state)
+        model.step(-audio, cue, state)
+        assert_agree(before, state, 200)
+        assert_agree(expected, model.step(audio, cue, state)[0], 35)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@torch.inference_mode()
+def test_tiles_on_any_number_of_threads_equal_one_piece(monkeypatch, request, threads):
+    model, cue = build()
+    audio = torch.randn(1, 120 * model.block_size)
+    expected = stream(model, cue, audio, 120)
+    monkeypatch.setattr("espnet2_realtse.models.swiftnet.model._TILE_NUMBERS", 20_000)
+    request.addfinalizer(lambda before=torch.get_num_threads(): torch.set_num_threads(before))  # noqa: B008
+    torch.set_num_threads(threads)
+    assert_agree(expected, stream(model, cue, audio, 120), 90)
+
+
+def test_streams_in_several_threads_share_a_model():
+    model, cue = build()
+    signals = torch.randn(4, 1, 20 * model.block_size)
+
+    def run(audio):
+        with torch.inference_mode(), computing("int16", "cpu"):
+            return stream(model, cue, audio, 1)[0]
+
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(run, signals))
+    assert_agree([run(audio) for audio in signals], together, 200)
