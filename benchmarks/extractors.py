@@ -16,7 +16,7 @@ from espnet2_realtse.models import build_extractor
 CONFIGS = Path(__file__).parent.parent / "conf" / "tuning"
 
 
-def _noise(seconds: float) -> Wave:
+def noise(seconds: float) -> Wave:
     return 0.05 * np.random.default_rng(0).standard_normal(round(seconds * SAMPLE_RATE), np.float32)
 
 
@@ -27,20 +27,20 @@ def _compare(work: str, unit: str, time: Callable[[str], float]) -> Row:
         return Row(work, unit, ours, time("float32"))
 
 
-def _file(work: str, config: str, seconds: float) -> Row:
+def time_file(work: str, config: str, seconds: float) -> Row:
     def time(precision: str) -> float:
         extract = ExtractSpeech.from_config(CONFIGS / config, threads=1, precision=precision)
-        extract(_noise(0.1), _noise(2))
-        return cpu_seconds(lambda: extract(_noise(seconds), _noise(5))) / seconds
+        extract(noise(0.1), noise(2))
+        return cpu_seconds(lambda: extract(noise(seconds), noise(5))) / seconds
 
     return _compare(f"{work}, {seconds} s file", "RTF", time)
 
 
-def _stream(work: str, config: str, blocks: int) -> Row:
+def time_stream(work: str, config: str, blocks: int) -> Row:
     def time(precision: str) -> float:
         extract = ExtractSpeech.from_config(CONFIGS / config, threads=1, precision=precision)
         seconds = extract.model.block_size / SAMPLE_RATE
-        stream, block = extract.stream(_noise(5)), _noise(seconds)
+        stream, block = extract.stream(noise(5)), noise(seconds)
         stream.push(block)
         return cpu_seconds(lambda: [stream.push(block) for _ in range(blocks)], repeats=2) / (
             blocks * seconds
@@ -49,13 +49,13 @@ def _stream(work: str, config: str, blocks: int) -> Row:
     return _compare(f"{work}, streaming", "RTF", time)
 
 
-def _training(work: str, name: str, seconds: float, checkpoint: bool) -> Row:
+def time_training(work: str, name: str, seconds: float, checkpoint: bool) -> Row:
     def time(precision: str) -> float:
         model = build_extractor(name, {"checkpoint_activations": checkpoint}, name).train()
         optimizer = torch.optim.Adam(model.parameters())
 
         def step(seconds: float) -> None:
-            wave = torch.from_numpy(_noise(seconds))[None]
+            wave = torch.from_numpy(noise(seconds))[None]
             with computing(precision, "cpu"):
                 estimate = model(wave, model.enroll(wave, torch.tensor(wave.shape[1:])))
             (estimate - wave).square().mean().log().backward()
@@ -70,8 +70,8 @@ def _training(work: str, name: str, seconds: float, checkpoint: bool) -> Row:
 
 
 def measure() -> Iterator[Row]:
-    yield _stream("Causal baseline BSRNN", "train_baseline_emb_causal.yaml", blocks=30)
-    yield _file("Deep BSRNN", "train_bsrnn_deep.yaml", seconds=10)
-    yield _file("USEF-TFGridNet", "train_usef_tfgridnet.yaml", seconds=10)
-    yield _training("Deep BSRNN", "bsrnn", seconds=3, checkpoint=False)
-    yield _training("USEF-TFGridNet", "usef_tfgridnet", seconds=1, checkpoint=True)
+    yield time_stream("Causal baseline BSRNN", "train_baseline_emb_causal.yaml", blocks=30)
+    yield time_file("Deep BSRNN", "train_bsrnn_deep.yaml", seconds=10)
+    yield time_file("USEF-TFGridNet", "train_usef_tfgridnet.yaml", seconds=10)
+    yield time_training("Deep BSRNN", "bsrnn", seconds=3, checkpoint=False)
+    yield time_training("USEF-TFGridNet", "usef_tfgridnet", seconds=1, checkpoint=True)

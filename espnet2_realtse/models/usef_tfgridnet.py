@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Annotated, Self
+from typing import Annotated, Self, cast
 
 import torch
 import torch.nn.functional as F
@@ -134,7 +134,7 @@ class UsefTfGridNet(Extractor):
         audio, level = _unit_level(audio, torch.ones_like(audio, dtype=torch.bool))
         x = checkpointed(self.config.checkpoint_activations, self._condition, audio, cue)
         for block in self.blocks:
-            for layer in block.layers():  # type: ignore[operator]
+            for layer in cast(GridBlock, block).layers():
                 x = checkpointed(self.config.checkpoint_activations, layer, x)
         spectrum = self.decoder(x.movedim(3, 1)).movedim(1, 3)
         return self.stft.synthesise_centred(spectrum, audio.shape[1]) * level, state

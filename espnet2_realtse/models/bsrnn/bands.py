@@ -87,7 +87,8 @@ class BandMask(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         masks = []
         for part, head in zip(features.movedim(2, 0).split(self.counts), self.heads, strict=True):
-            value, gate = in_tiles(head[1:], head[0](part), 2, TILE_FRAMES).float().chunk(2, dim=3)
+            norm, *layers = head.children()
+            value, gate = in_tiles(nn.Sequential(*layers), norm(part), 2, TILE_FRAMES).float().chunk(2, dim=3)
             mask = (value * gate.sigmoid()).unflatten(3, (2, -1))
             masks.append(mask.permute(1, 2, 0, 4, 3).flatten(2, 3))
         return torch.cat(masks, dim=2)

@@ -1,6 +1,6 @@
 """From audio to audio: band split, cue, blocks along time and across bands, and a complex mask."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 import torch.nn.functional as F
@@ -97,7 +97,7 @@ class Bsrnn(Extractor):
     def initial_state(self, batch: int) -> BsrnnState | tuple[()]:
         if not self.config.causal:
             return ()
-        blocks = tuple(block.time.initial_state(batch * self.bands) for block in self.blocks)
+        blocks = tuple(cast(Block, block).time.initial_state(batch * self.bands) for block in self.blocks)
         return BsrnnState(self.stft.window.new_zeros(batch, 1), self.stft.initial_tails(batch), blocks)
 
     def _condition(self, spectrum: Tensor, cue: Cue) -> Tensor:

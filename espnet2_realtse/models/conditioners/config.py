@@ -19,10 +19,10 @@ class EncoderConfig(Settings):
     """By default a pretrained encoder is frozen, and any other is trained along."""
     embedding_size: PositiveInt | None = None
     """By default 256 for ResNet-34, and 192 for the others."""
-    mel_bins: int = pydantic.Field(80, ge=8, le=120)
+    mel_bins: int = pydantic.Field(default=80, ge=8, le=120)
 
     # The small encoder only.
-    width: int = pydantic.Field(128, ge=2)
+    width: int = pydantic.Field(default=128, ge=2)
     layers: pydantic.NonNegativeInt = 3
     remove_mean: bool = False
     """Subtract each mel bin's mean. That hides the microphone, but also much of the voice."""
