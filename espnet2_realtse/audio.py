@@ -1,10 +1,11 @@
 """Audio files in and out. Inside the package, audio is mono float32 at 16 kHz."""
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -52,7 +53,9 @@ def _is_truncated(file: soundfile.SoundFile) -> bool:
 
 
 @contextmanager
-def open_audio(path: PathLike, kind: type = soundfile.SoundFile) -> Iterator[soundfile.SoundFile]:
+def open_audio(
+    path: PathLike, kind: Callable[[PathLike], Any] = soundfile.SoundFile
+) -> Iterator[soundfile.SoundFile]:
     if Path(path).suffix.lower() == ".raw":
         raise InputError(f"{path}: raw samples have no rate; convert them to WAV")
     try:
@@ -71,7 +74,9 @@ def audio_info(path: PathLike) -> AudioInfo:
         return AudioInfo(frames, file.samplerate, file.channels)
 
 
-def _decode(file: soundfile.SoundFile, start: float, end: float | None, size: int) -> Iterator[Wave]:
+def _decode(
+    file: soundfile.SoundFile, path: PathLike, start: float, end: float | None, size: int
+) -> Iterator[Wave]:
     position = min(round(start * file.samplerate), file.frames)
     last = file.frames if end is None else min(round(end * file.samplerate), file.frames)
     if 0 < position < last:
@@ -81,15 +86,19 @@ def _decode(file: soundfile.SoundFile, start: float, end: float | None, size: in
         yield frames
     # The length of an MP3 may be an estimate, a frame or two off.
     if file.frames != _UNKNOWN_LENGTH and last - position > 2304 + last // 200:
-        raise InputError(
-            f"{file.name}: truncated; its audio breaks off at {position / file.samplerate:.1f} s"
-        )
+        raise InputError(f"{path}: truncated; its audio breaks off at {position / file.samplerate:.1f} s")
 
 
 def read_frames(path: PathLike, start: float = 0.0, end: float | None = None) -> Iterator[Wave]:
     """Yield (samples, channels) at the file's own rate, a second at a time."""
-    with open_audio(path, _Decoder) as file:
-        yield from _decode(file, start, end, file.samplerate)
+    with (
+        Path(path).open("rb", buffering=0) as raw,
+        open_audio(path, lambda _: _Decoder(os.dup(raw.fileno()))) as file,
+    ):
+        yield from _decode(file, path, start, end, file.samplerate)
+        # Without such a header libsndfile guesses the length from the first bit rate, and reads no further.
+        if file.format == "MP3" and end is None and raw.tell() < 0.99 * Path(path).stat().st_size - 2**12:
+            raise InputError(f"{path}: this MP3 has no header that gives its length; convert it to WAV")
 
 
 def to_mono(frames: Wave, channel: int | None, source: object) -> Wave:
@@ -112,7 +121,7 @@ def read_audio(
 ) -> Wave:
     """Read from `start` to `end` seconds at 16 kHz. Only that part of the file is decoded."""
     with open_audio(path, _Decoder) as file:
-        parts = [to_mono(frames, channel, path) for frames in _decode(file, start, end, 2**22)]
+        parts = [to_mono(frames, channel, path) for frames in _decode(file, path, start, end, 2**22)]
         wave = parts[0] if len(parts) == 1 else np.concatenate([np.zeros(0, np.float32), *parts])
         return resample(wave, file.samplerate)
 

@@ -1,6 +1,8 @@
 """The options of the commands that run a model."""
 
 import argparse
+import atexit
+import gc
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -23,6 +25,10 @@ def add_model_options(parser: argparse.ArgumentParser, threads: int | None = Non
 
 
 def load_model(args: argparse.Namespace, **options: Any) -> "ExtractSpeech":
+    # Imports make many lasting objects. Searching them for cycles, while they load and at exit,
+    # would be a quarter of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     from espnet2_realtse.inference import ExtractSpeech
 
     return ExtractSpeech.from_pretrained(

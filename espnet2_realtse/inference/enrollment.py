@@ -1,5 +1,6 @@
 """Turning what users give as an enrollment into 16 kHz audio of bounded length."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from numbers import Real
@@ -42,8 +43,10 @@ def read_enrollment(
     names, waves = [], []
     parts = _parts(enrollment)
     for part in parts:
+        # Twice a part's share, since others may be short. That bounds the work on hundreds of files.
+        most = min(math.ceil(2 * max_seconds / len(parts)), max_seconds)
         name, part_rate, seconds = _open(part, rate, channel, mixture)
-        wave = resample(_beginning(seconds, max_seconds), part_rate)
+        wave = resample(_beginning(seconds, most), part_rate)
         if not len(wave) or not _has_sound(wave):
             raise InputError(f"{name}: the enrollment is {'silent' if len(wave) else 'empty'}")
         names.append(name)

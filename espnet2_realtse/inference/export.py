@@ -34,7 +34,7 @@ def export_onnx(model: Extractor, path: PathLike, overwrite: bool = False) -> No
     if any(path.glob("*")) and not overwrite:
         raise InputError(f"{path}: exists; choose another name, or ask to overwrite it")
     engine = TorchEngine(copy.deepcopy(model), "cpu", None, "float32")
-    with atomic(path) as draft, torch.no_grad():
+    with atomic(path.resolve()) as draft, torch.no_grad():
         draft.mkdir()
         about = {
             "realtse_format": FORMAT_VERSION,

@@ -25,9 +25,9 @@ def locate(model: PathLike | None) -> Path:
         return path
     # A mistyped path must not be sent to the Hub.
     looks_local = Path(path.parts[0]).exists() or path.suffix in (".zip", ".pth", ".pt", ".onnx")
-    if looks_local or "/" not in str(model):
+    if looks_local or not isinstance(model, str) or "/" not in model:
         raise InputError(f"{path}: no such model file or folder")
-    return local_folder(str(model), ["*.yaml", "*.pth", "avg_model.pt"])
+    return local_folder(model, ["*.yaml", "*.pth", "avg_model.pt"])
 
 
 def load_engine(model: PathLike | None, device: str, threads: int | None, precision: str) -> Engine:

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from espnet2_realtse.audio import Wave
+from espnet2_realtse.audio import Wave, to_samples
 from espnet2_realtse.errors import InputError
 from espnet2_realtse.files import file_digest, fingerprint
 from espnet2_realtse.inference.engine import COSTLY_ENROLLMENT_SECONDS, ENROLLMENT_SECONDS, window_size
 
 FORMAT_VERSION = 1
 ENROLL, STEP, FINISH = "enroll.onnx", "step.onnx", "finish.onnx"
-_MOST_FEATURES = 16e6
+_MOST_FEATURES = 25e6
 
 type Feed = dict[str, np.ndarray]
 
@@ -27,23 +27,24 @@ class OnnxEngine:
         if device != "cpu" or precision not in ("auto", "float32"):
             raise InputError(f"{folder}: an ONNX export runs here on the CPU in float32 only")
         self.folder, self.threads = folder, threads
-        self._step = self._open(STEP)
-        about = self._step.get_modelmeta().custom_metadata_map
-        if (version := about.get("realtse_format")) != str(FORMAT_VERSION):
-            raise InputError(
-                f"{folder / STEP}: has format {version}, but this release reads {FORMAT_VERSION}"
-            )
-        self.block_size, self.delay = int(about["block_size"]) or None, int(about["delay"])
-        self.step_size = self.block_size or window_size(float(about["features_per_sample"]), _MOST_FEATURES)
         self._enroll = self._open(ENROLL)
-        # onnxruntime holds the scores of all mixture frames against all the frames of a cue.
-        cues = [value for value in self._step.get_inputs() if not value.name.startswith(("audio", "state_"))]
-        costly = any(isinstance(size, str) for cue in cues for size in cue.shape)
-        self.enrollment_seconds = COSTLY_ENROLLMENT_SECONDS if costly else ENROLLMENT_SECONDS
+        about = self._enroll.get_modelmeta().custom_metadata_map
+        if (version := about.get("realtse_format")) != str(FORMAT_VERSION):
+            raise InputError(f"{folder}: has format {version}, but this release reads {FORMAT_VERSION}")
+        self.block_size, self.delay = int(about["block_size"]) or None, int(about["delay"])
+        # onnxruntime's arena spares each block its page faults, but doubles the peak on whole recordings.
+        self._step = self._open(STEP, arena=self.block_size is not None)
         self._finish = self._open(FINISH) if about["has_finish"] == "1" else None
-        for session in filter(None, (self._enroll, self._finish)):
-            if session.get_modelmeta().custom_metadata_map.get("model") != about["model"]:
+        for session in filter(None, (self._step, self._finish)):
+            if session.get_modelmeta().custom_metadata_map != about:
                 raise InputError(f"{folder}: holds files of different exports")
+
+        # Nothing works in tiles here, so the scores of all frames against all of a cue's are held at once.
+        names = {value.name for value in self._enroll.get_outputs()}
+        costly = names & {"context_keys", "attention_keys"}
+        self.enrollment_seconds = COSTLY_ENROLLMENT_SECONDS if costly else ENROLLMENT_SECONDS
+        window = window_size(float(about["features_per_sample"]), _MOST_FEATURES)
+        self.step_size = self.block_size or min(window, to_samples(6 if "context_keys" in names else 12))
 
     def enroll(self, wave: Wave) -> Feed:
         return _run(self._enroll, {"enrollment": wave[None]})
@@ -70,11 +71,11 @@ class OnnxEngine:
     def identity(self) -> str:
         return fingerprint([file_digest(self.folder / name) for name in (ENROLL, STEP)])
 
-    def _open(self, name: str) -> Any:
+    def _open(self, name: str, arena: bool = False) -> Any:
         path = self.folder / name
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = self.threads or 0
-        options.enable_cpu_mem_arena = False
+        options.enable_cpu_mem_arena = arena
         options.log_severity_level = 3
         try:
             return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
@@ -87,4 +88,7 @@ class OnnxEngine:
 
 def _run(session: Any, feed: Feed) -> Feed:
     names = [output.name for output in session.get_outputs()]
-    return dict(zip(names, session.run(names, feed), strict=True))
+    try:
+        return dict(zip(names, session.run(names, feed), strict=True))
+    except Exception as error:
+        raise InputError(f"onnxruntime failed: {' '.join(str(error).split())}") from error

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from espnet2_realtse.audio import Wave
 from espnet2_realtse.datadir import is_plain_file, read_entry
+from espnet2_realtse.errors import InputError
 from espnet2_realtse.files import PathLike, file_digest, fingerprint, read_text, write_text
 from espnet2_realtse.inference.batch import Job, run_jobs
 from espnet2_realtse.inference.extract import ExtractSpeech, Progress
@@ -32,24 +33,28 @@ def extract_pairs(
     """
     inputs = [entry for pair in pairs for entry in (pair.mixture, pair.enrollment, pair.target) if entry]
     destinations = Destinations(inputs, overwrite)
+    stamps = Path(out, ".stamps")
+    if Path(out, "wav.scp").exists():
+        raise InputError(f"{out}: is a data directory, whose spk1.scp would be replaced; name another folder")
+    if not stamps.exists():
+        destinations.check(Path(out, "spk1.scp"))
+    stamps.mkdir(parents=True, exist_ok=True)
     settings = extract.identity(), channel
 
     def extract_pair(pair: Pair, progress: Progress) -> None:
         path = output_path(out, pair)
         turns = path.with_suffix(".rttm") if rttm else None
         # The stamp names the sources, and the output that they gave.
-        stamp = Path(out, ".stamps", pair.dataset, pair.id)
+        stamp = stamps / pair.dataset / pair.id
         mixture, enrollment = (_audio(entry, channel) for entry in (pair.mixture, pair.enrollment))
         sources = fingerprint(settings, _digest(mixture), _digest(enrollment))
         if stamp.exists() and read_text(stamp) == f"{sources} {_digest(path)}":
             if turns is None or turns.exists():
                 return
         else:
-            destinations.check(path)
-            path.unlink(
-                missing_ok=True
-            )  # should this pair fail, another model's output must not stand for it
-            path.with_suffix(".rttm").unlink(missing_ok=True)
+            for old in (path, path.with_suffix(".rttm")):
+                destinations.check(old)
+                old.unlink(missing_ok=True)  # should this pair fail, an older output must not stand for it
         picked = channel if isinstance(mixture, Path) else None
         extract.to_file(
             mixture, enrollment, path, channel=picked, rttm=turns, overwrite=True, progress=progress

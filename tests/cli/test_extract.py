@@ -86,8 +86,10 @@ def test_extraction_does_not_import_espnet_nor_torch_for_an_export(realtse):
     code = """
 import sys
 from espnet2_realtse.cli.main import main
-for model, unwanted in ("onnx", {"torch"}), ("exp", {"espnet2", "torch._dynamo", "huggingface_hub", "scipy.signal"}):
-    assert main(f"extract m.wav --enroll e.wav -o {model}.wav --model {model} --precision float32".split()) == 0
+heavy = {"espnet2", "torch._dynamo", "huggingface_hub", "scipy.signal"}
+for model, unwanted in ("onnx", heavy | {"torch"}), ("exp", heavy):
+    words = f"extract m.wav --enroll e.wav -o {model}.wav --model {model} --precision float32"
+    assert main(words.split()) == 0
     assert not unwanted & set(sys.modules), unwanted & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)

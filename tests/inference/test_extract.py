@@ -67,6 +67,17 @@ def test_files_of_every_format(tmp_path, name, subtype):
     assert agreement_db(0.25 * left, extract(tmp_path / name, tmp_path / "e.wav", channel=1)) > 15
 
 
+def test_an_mp3_of_which_only_the_start_would_be_read_is_refused(tmp_path):
+    loud_then_quiet = np.concatenate(
+        [np.random.default_rng(0).uniform(-0.5, 0.5, 16000), np.zeros(30 * 16000)]
+    )
+    soundfile.write(tmp_path / "a.mp3", loud_then_quiet, 16000)
+    content = (tmp_path / "a.mp3").read_bytes()
+    (tmp_path / "a.mp3").write_bytes(content[content.index(content[:2], 200) :])  # without the header frame
+    with pytest.raises(InputError, match="no header that gives its length"):
+        extractor(Gain())(tmp_path / "a.mp3", ENROLLMENT)
+
+
 def test_arrays_of_every_kind():
     extract = extractor(Gain())
     stereo = np.stack([MIXTURE, MIXTURE])

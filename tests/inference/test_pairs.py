@@ -57,6 +57,14 @@ def test_a_bad_pair_stops_no_other_and_leaves_no_stale_output(pairs, tmp_path):
     assert [output_path(out, pair).exists() for pair in pairs] == [False, True, True]
 
 
+def test_a_data_directory_or_anothers_table_is_not_written_into(pairs, tmp_path):
+    for name, cause in (("spk1.scp", "exists"), ("wav.scp", "is a data directory")):
+        (tmp_path / name).write_text("theirs")
+        with pytest.raises(InputError, match=cause):
+            worked(pairs, tmp_path, overwrite=False)
+    assert (tmp_path / "spk1.scp").read_text() == "theirs"
+
+
 def test_an_output_that_is_another_pairs_input_is_refused(pairs, tmp_path):
     worked(pairs, tmp_path)
     pairs[1] = dataclasses.replace(pairs[1], mixture=str(output_path(tmp_path, pairs[0])))

@@ -32,9 +32,9 @@ from espnet2_realtse.errors import InputError
 from espnet2_realtse.inference import zoo
 
 print(zoo.upload("pack.zip", "me/tiny", "cc-by-nc-4.0"))
-for refused in (lambda: zoo.upload("pack.zip", "you/tiny", "mit"), lambda: ExtractSpeech.from_pretrained("me/none")):
+for call, *arguments in (zoo.upload, "pack.zip", "you/tiny", "mit"), (ExtractSpeech.from_pretrained, "me/no"):
     try:
-        refused()
+        call(*arguments)
     except InputError as error:
         print(error)
 
@@ -93,7 +93,7 @@ def test_an_upload_loads_elsewhere_through_us_and_through_espnet(pack):
     assert run.returncode == 0, run.stderr
     address, forbidden, unknown = run.stdout.splitlines()[:3]
     assert address == f"{hub.url}/me/tiny"
-    assert forbidden.startswith("you/tiny: not uploaded") and unknown.startswith("me/none: no such")
+    assert forbidden.startswith("you/tiny: not uploaded") and unknown.startswith("me/no: no such")
     expected = as_in_validation(tiny_model())
     assert [agreement_db(expected, output) > 80 for output in np.load(home / "outputs.npy")] == [True] * 3
 
