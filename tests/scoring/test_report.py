@@ -20,7 +20,10 @@ def experiment(tones, tmp_path):
     pairs = make_realt(tones.root, tones.out, mixtures=1, dataset="AliMeeting", language="zh")
     pairs[0] = replace(pairs[0], transcript=f"{pairs[0].transcript} {MARKUP}")
     for phase in ("phase1_easy", "phase2_real"):
-        stats = {e: {"train": {"loss": 1 / e, "iter_time": 1.0}, "valid": {"loss": 2 / e}} for e in (1, 2)}
+        stats = {
+            e: {"train": {"loss": 1 / e, "iter_time": 1.0, "optim0_lr1": 0.1}, "valid": {"loss": 2 / e}}
+            for e in (1, 2)
+        }
         (folder / phase).mkdir(parents=True)
         torch.save({"reporter": {"stats": stats}}, folder / phase / "checkpoint.pth")
     (folder / "config.yaml").write_text("trained_on_metrics: true")

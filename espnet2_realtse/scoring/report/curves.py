@@ -10,7 +10,8 @@ from pathlib import Path
 type Curves = dict[str, dict[str, dict[str, list[tuple[int, float]]]]]
 
 CHECKPOINT = "checkpoint.pth"
-BOOKKEEPING = re.compile(r"time|count|mem_|^clip$|^loss_scale$")
+# Of the learning rates, the first parameter group's is enough.
+BOOKKEEPING = re.compile(r"time$|count$|mem_|^clip$|^loss_scale$|^optim\d+_lr[1-9]")
 COLUMNS = 3
 COLOURS = {"train": "#8a94a6", "valid": "#1f6feb"}
 
