@@ -18,15 +18,15 @@ class FrameProjection(nn.Module):
 
     def __init__(self, channels: int, heads: int, width: int, bins: int) -> None:
         super().__init__()
-        self.heads, self.channels = heads, heads * width
+        self.heads = heads
         self.linear = Linear(channels, heads * width)
         self.activation = nn.PReLU(heads)
         self.weight = nn.Parameter(torch.ones(heads, 1, bins * width))
         self.bias = nn.Parameter(torch.zeros(heads, 1, bins * width))
 
     def forward(self, x: Tensor) -> Tensor:
-        if kernels.fit_products(x, x.shape[3], self.channels):
-            return kernels.tokens.project(self, x)
+        if kernels.fit_products(x, x.shape[3]):
+            return kernels.lowering.run(self, x.contiguous())
         x = self.linear(x)
         if kernels.fit(x):
             return kernels.tokens.tokenise(x, self.activation.weight, self.weight, self.bias)
@@ -37,13 +37,24 @@ class FrameProjection(nn.Module):
 
 def join_heads(tokens: Tensor, bins: int) -> Tensor:
     """From (batch, heads, frames, bins * width) back to (batch, frames, bins, heads * width)."""
-    return tokens.unflatten(3, (bins, -1)).permute(0, 2, 3, 1, 4).flatten(3)
+    batch, heads, frames, _ = tokens.shape
+    split = tokens.reshape(batch, heads, frames, bins, -1)
+    return split.swapaxes(1, 2).swapaxes(2, 3).reshape(batch, frames, bins, -1)
+
+
+def _times(x: Tensor, y: Tensor, transposed: bool) -> Tensor:
+    return x @ (y.transpose(-1, -2) if transposed else y)
 
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, visible: Tensor) -> Tensor:
-    """Scaled dot-product attention. Written out, since torch's fused kernels need equal widths."""
-    scores = (queries * queries.shape[-1] ** -0.5) @ keys.transpose(-1, -2)
-    return scores.masked_fill(~visible, float("-inf")).softmax(-1) @ values
+    """Scaled dot-product attention. Written out, since torch's fused kernels need equal widths.
+
+    Where `visible` is (batch, 1, 1, keys), the keys and values are a cue's, and worth rounding to int16 once.
+    """
+    is_cue = visible.dim() == 4 and kernels.fit_products(queries) and keys.shape[:2] == queries.shape[:2]
+    times = kernels.linear.times if is_cue else _times
+    scores = times(queries * queries.shape[-1] ** -0.5, keys, transposed=True)
+    return times(scores.masked_fill(~visible, float("-inf")).softmax(-1), values, transposed=False)
 
 
 class AttentionState(NamedTuple):

@@ -82,8 +82,17 @@ class Depthwise(nn.Module):
 
     def forward(self, x: Tensor, state: DepthwiseState, position: int) -> tuple[Tensor, DepthwiseState]:
         if kernels.fit_inference(x, x.shape[3]):
-            y, history, sums = kernels.depthwise.convolve_and_normalise(self, x, *state, position)
-            return y, DepthwiseState(history, sums)
+            return kernels.lowering.run(self, x, state, position)
         y, history = self.conv(x, state.history, position)
         y, sums = self.norm(y, state.sums, strided_count(position, self.conv.stride))
         return y, DepthwiseState(history, sums)
+
+
+class Fold(nn.ConvTranspose2d):
+    """Spreads each input over `width` neighbouring bins, and adds the result to `onto`."""
+
+    def __init__(self, channels: int, width: int) -> None:
+        super().__init__(channels, channels, (1, width))
+
+    def forward(self, x: Tensor, onto: Tensor) -> Tensor:  # type: ignore[override]
+        return onto + super().forward(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)

@@ -16,7 +16,7 @@ class Linear(nn.Linear):
     def forward(self, x: Tensor, onto: Tensor | None = None) -> Tensor:
         """`onto` has the output's shape, and is added to it."""
         if kernels.fit_products(x, self.in_features, self.out_features):
-            return kernels.linear.linear(self, x, onto)
+            return kernels.lowering.run(self, x.contiguous(), onto)
         if kernels.fit_training(x, self.in_features, self.out_features) and self.bias is not None:
             y = kernels.training.linear(x, self.weight, self.bias)
         else:

@@ -79,24 +79,28 @@ class SruLayer(nn.Module):
 
 
 class GroupedSru(nn.Module):
-    """A stack of layers for each group. Takes (G, N, L, inputs) and gives (G, N, L, D * H)."""
+    """A stack of layers for each group. Takes (G, N, L + window - 1, inputs) and gives (G, N, L, D * H).
 
-    def __init__(self, groups: int, inputs: int, directions: int, units: int, layers: int) -> None:
+    A step of the first layer reads `window` neighbouring inputs.
+    """
+
+    def __init__(
+        self, groups: int, inputs: int, directions: int, units: int, layers: int, window: int = 1
+    ) -> None:
         super().__init__()
-        self.groups, self.shape = groups, (directions, units)
-        widths = [inputs] + [directions * units] * (layers - 1)
+        self.groups, self.shape, self.window = groups, (directions, units), window
+        widths = [inputs * window] + [directions * units] * (layers - 1)
         self.layers = nn.ModuleList(SruLayer(groups, width, directions, units) for width in widths)
 
     def initial_state(self, sequences: int) -> Tensor:
         """The cells, (layers, G, N, D, H)."""
         return next(self.parameters()).new_zeros(len(self.layers), self.groups, sequences, *self.shape)
 
-    def forward(self, x: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
-        if (
-            kernels.fit_products(x, x.shape[3], self.shape[0] * self.shape[1])
-            and self.shape[1] % kernels.LANES == 0
-        ):
-            return kernels.sru_stack.run(self, x, cells)
+    def forward(self, x: Tensor, cells: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        if cells is None:
+            cells = self.initial_state(x.shape[1])
+        if self.window > 1:
+            x = x.unfold(2, self.window, 1).transpose(3, 4).flatten(3)
         last = []
         for layer, cell in zip(self.layers, cells.unbind(0), strict=True):
             x, cell = layer(x, cell)

@@ -55,16 +55,16 @@ def test_attention(pieces, window, query_width):
     assert_equal_in_pieces(layer, lambda x, state, _: layer(x, state), pieces, 5, 16)
 
 
-@pytest.mark.parametrize("hop", [None, 16])
+@pytest.mark.parametrize(("inputs", "window"), [(32, 1), (16, 2), (16, 3)])
 @pytest.mark.parametrize(("directions", "units"), [(2, 3), (2, 8), (2, 16), (1, 32)])
-def test_sru(directions, units, hop):
+def test_sru(directions, units, inputs, window):
     torch.manual_seed(0)
-    stack = perturbed(GroupedSru(2, 32, directions, units, layers=3))
-    x = torch.randn(2, 5, 7 * 32, requires_grad=True)
+    stack = perturbed(GroupedSru(2, inputs, directions, units, layers=3, window=window))
+    x = torch.randn(2, 5, 7, inputs, requires_grad=True)
     cells = torch.randn_like(stack.initial_state(5), requires_grad=True)
-    assert_kernels_equal_plain(
-        lambda: stack(x.unfold(2, 32, hop or 32), cells), [x, cells, *stack.parameters()]
-    )
+    assert_kernels_equal_plain(lambda: stack(x, cells), [x, cells, *stack.parameters()])
+    if units % kernels.LANES == 0:
+        assert_agree(stack(x, cells), kernels.lowering.run(stack, x, cells), 50)
 
 
 @torch.no_grad()

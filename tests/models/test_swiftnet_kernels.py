@@ -88,3 +88,22 @@ def test_streams_in_several_threads_share_a_model():
     with ThreadPoolExecutor(4) as pool:
         together = list(pool.map(run, signals))
     assert_agree([run(audio) for audio in signals], together, 200)
+
+
+def test_a_pass_compiles_into_one_graph_of_plain_forms():
+    model, _ = build()
+    block, x = model.blocks[0], torch.randn(1, 3, 17, 32)
+    compiled = torch.compile(type(block).forward, backend="eager", fullgraph=True)
+    inputs = (x, block.initial_state(1), 0, x)
+    assert_agree(block(*inputs), compiled(block, *inputs), 90)
+
+
+@torch.inference_mode()
+def test_cross_attention_rounds_each_cue_by_itself():
+    model, first = build(conditioner={"embedding": None, "cross_attention": {"heads": 2, "query_size": 30}})
+    second = model.enroll(torch.randn(2, 700), torch.tensor([700, 300]))
+    for cue, batch in [(first, 1), (second, 2), (first, 1)]:
+        audio = torch.randn(batch, 4 * model.block_size)
+        with computing("int16", "cpu"):
+            reduced = stream(model, cue, audio, 1)
+        assert_agree(stream(model, cue, audio, 1), reduced, 50)

@@ -10,6 +10,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -36,8 +37,11 @@ def plain_forms() -> Iterator[None]:
 
 
 def fit(x: Tensor, channels: int = LANES) -> bool:
-    """Whether kernels can take `x`: it holds real numbers on the CPU, and nothing is recording a graph."""
-    return (
+    """Whether kernels can take `x`: it holds real numbers on the CPU, and nothing is recording a graph.
+
+    Arrays reach a layer only through `lowering.run`, whose caller has asked already.
+    """
+    return isinstance(x, np.ndarray) or (
         not torch.compiler.is_compiling()
         and _enabled
         and channels % LANES == 0

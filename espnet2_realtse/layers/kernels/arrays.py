@@ -22,18 +22,38 @@ def empty(*shape: int, dtype: type[np.generic] = np.float32) -> Array:
 def tensor(x: Array) -> Tensor:
     """It remembers `x`, since the next kernel would spend longer asking torch for it than computing."""
     result = torch.from_numpy(x)
-    if x.flags.c_contiguous:
-        result.__dict__["array"] = result.data_ptr(), x
+    result.__dict__["array"] = result.data_ptr(), x
     return result
 
 
-def array(x: Tensor) -> Array:
-    """Contiguous, and float32 where autocast made it shorter."""
+def _view(x: Tensor) -> Array:
+    """As float32 where autocast made it shorter."""
     if (known := x.__dict__.get("array")) and known[0] == x.data_ptr():
         return known[1]
     if x.requires_grad:
         x = x.detach()
-    return (x.float() if x.itemsize == 2 else x).contiguous().numpy()
+    return (x.float() if x.itemsize == 2 else x).numpy()
+
+
+def array(x: Tensor) -> Array:
+    """Contiguous. torch copies faster than NumPy does, and on all its threads."""
+    return _view(x.contiguous())
+
+
+def _convert(tree: Any, kind: type, convert: Callable[[Any], Any]) -> Any:
+    if isinstance(tree, tuple):
+        parts = [convert(part) if isinstance(part, kind) else _convert(part, kind, convert) for part in tree]
+        return tuple.__new__(type(tree), parts)
+    return convert(tree) if isinstance(tree, kind) else tree
+
+
+def to_arrays(tree: Any) -> Any:
+    """Of tensors in nested (named) tuples. They keep their strides."""
+    return _convert(tree, Tensor, _view)
+
+
+def to_tensors(tree: Any) -> Any:
+    return _convert(tree, np.ndarray, tensor)
 
 
 def _stamps(watched: list[tuple[Any, Any, Array]]) -> list[object]:
@@ -70,10 +90,14 @@ def _arrays(values: tuple[Any, ...] | list[Any]) -> list[Any]:
     return [array(value) if isinstance(value, Tensor) else value for value in values]
 
 
+def _contiguous(value: Any) -> Any:
+    return np.ascontiguousarray(value) if isinstance(value, np.ndarray) else value
+
+
 def differentiable(
     forward: Callable[..., tuple[Array, ...]], backward: Callable[..., tuple[Array, ...]], outputs: int = 1
 ) -> Callable[..., Any]:
-    """Join two functions of arrays into one of tensors. Its arguments are tensors, then plain values.
+    """Join two functions of arrays into one of tensors (or of arrays), followed by plain values.
 
     `forward(training, *arguments)` returns `outputs` results, then whatever else `backward` needs.
     `backward(*arguments, *that, *gradients of the results)` returns the gradient of each tensor.
@@ -98,7 +122,9 @@ def differentiable(
             return (*(tensors[id(result)] for result in results), *[None] * len(ctx.values))
 
     def call(*arguments: Any) -> Any:
-        if torch.is_grad_enabled():
+        if isinstance(arguments[0], np.ndarray):
+            results = forward(False, *map(_contiguous, arguments))[:outputs]
+        elif torch.is_grad_enabled():
             results = Function.apply(*arguments)
         else:
             results = tuple(map(tensor, forward(False, *_arrays(arguments))[:outputs]))

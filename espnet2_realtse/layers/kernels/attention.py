@@ -5,34 +5,39 @@ of an older state looks. Only the first step from a state gets that room, and a 
 """
 
 import itertools
+from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from espnet2_realtse.layers.kernels import LANES
-from espnet2_realtse.layers.kernels.arrays import Array, array, empty, tensor
-from espnet2_realtse.layers.kernels.simd import exp, fill, inline, kernel, load, store, total
+from espnet2_realtse.layers.kernels.arrays import Array, empty, to_arrays, to_tensors
+from espnet2_realtse.layers.kernels.simd import exp, fill, inline, kernel, load, prefetch, store, total
 
 _QUERIES = 6  # They share one reading of the keys and values, which come from far away in memory.
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 _buffers = itertools.count()
 
 
-def _extend(past: Tensor, new: Tensor, window: int) -> tuple[Array, int, Tensor]:
+class _Stretch(np.ndarray):
+    room: tuple[Array, int]
+    """The buffer, and where in it these frames end."""
+
+
+def _extend(past: Array, new: Array, window: int) -> tuple[Array, int, Array]:
     """Returns a buffer whose frames up to an end are `past` and `new`, that end, and the new state."""
     batch, heads, frames, size = new.shape
     count = past.shape[2]
-    buffer, end = vars(past).pop("room", (None, 0))
+    buffer, end = getattr(past, "__dict__", {}).pop("room", (None, 0))
     if buffer is None or end + frames > buffer.shape[2]:
         # Rooms differ in length, or all passes would run out and copy during the same block.
         room = window + int(window * (next(_buffers) * _GOLDEN_RATIO % 1))
         buffer, end = empty(batch, heads, count + frames + room, size + -size % LANES), count
-        buffer[:, :, :end, :size], buffer[:, :, :end, size:] = past.detach().float().numpy(), 0
+        buffer[:, :, :end, :size], buffer[:, :, :end, size:] = past, 0
     fresh = buffer[:, :, end : end + frames]
-    fresh[..., :size], fresh[..., size:] = array(new), 0
+    fresh[..., :size], fresh[..., size:] = new, 0
     end += frames
-    state = tensor(buffer[:, :, end - min(count + frames, window - 1) : end, :size])
-    vars(state)["room"] = buffer, end
+    state = buffer[:, :, end - min(count + frames, window - 1) : end, :size].view(_Stretch)
+    state.room = buffer, end
     return buffer, end, state
 
 
@@ -42,6 +47,7 @@ def _score(queries: Array, keys: Array, scores: Array) -> None:
         s0 = s1 = s2 = s3 = s4 = s5 = fill(0)
         for i in range(0, keys.shape[1], LANES):
             key = load(keys, k, i)
+            prefetch(keys, k + 4, i)
             s0 += key * load(queries, 0, i)
             s1 += key * load(queries, 1, i)
             s2 += key * load(queries, 2, i)
@@ -76,6 +82,7 @@ def _mix(weights: Array, values: Array, y: Array) -> None:
             y3, y4, y5 = load(y, 3, i), load(y, 4, i), load(y, 5, i)
             for k in range(start, min(start + 8, len(values))):
                 value = load(values, k, i)
+                prefetch(values, k + 8, i)
                 y0 += value * weights[0, k]
                 y1 += value * weights[1, k]
                 y2 += value * weights[2, k]
@@ -104,9 +111,16 @@ def _attend(
                 _mix(scores, values[b, head, first_value + start : first_value + end], y[b, head, t:])
 
 
-def attend(
-    queries: Tensor, keys: Tensor, values: Tensor, past_keys: Tensor, past_values: Tensor, window: int
-) -> tuple[Tensor, Tensor, Tensor]:
+def attend(*arguments: Any) -> Any:
+    """`_attend_and_keep`, for tensors too."""
+    if isinstance(arguments[0], np.ndarray):
+        return _attend_and_keep(*arguments)
+    return to_tensors(_attend_and_keep(*to_arrays(arguments)))
+
+
+def _attend_and_keep(
+    queries: Array, keys: Array, values: Array, past_keys: Array, past_values: Array, window: int
+) -> tuple[Array, Array, Array]:
     """Returns what the queries hear, and the keys and values to keep."""
     batch, heads, frames, size = queries.shape
     count = past_keys.shape[2]
@@ -114,10 +128,10 @@ def attend(
     value_buffer, value_end, kept_values = _extend(past_values, values, window)
     rows = frames + -frames % _QUERIES
     scaled = np.zeros((batch, heads, rows, key_buffer.shape[3]), np.float32)
-    scaled[:, :, :frames, :size] = array(queries) * size**-0.5
+    scaled[:, :, :frames, :size] = queries * size**-0.5
     y = empty(batch, heads, rows, value_buffer.shape[3])
     y.fill(0)
     scores = np.zeros((_QUERIES, window + _QUERIES + LANES), np.float32)
     starts = key_end - frames - count, value_end - frames - count
     _attend(scaled, key_buffer, value_buffer, *starts, count, frames, window, y, scores)
-    return tensor(y[:, :, :frames, : values.shape[3]]), kept_keys, kept_values
+    return y[:, :, :frames, : values.shape[3]], kept_keys, kept_values

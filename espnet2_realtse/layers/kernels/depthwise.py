@@ -3,15 +3,15 @@
 Frames are counted from the start of the history, and `taps` is the weight as (time, bins, channels).
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from torch import Tensor, nn
 
 from espnet2_realtse.layers.kernels import LANES
-from espnet2_realtse.layers.kernels.arrays import Array, array, derived, differentiable, empty, tensor
+from espnet2_realtse.layers.kernels.arrays import Array, array, differentiable, empty
 from espnet2_realtse.layers.kernels.norms import NO_RECORD, normalise
-from espnet2_realtse.layers.kernels.simd import Vector, fill, inline, kernel, load, scratch, store
+from espnet2_realtse.layers.kernels.simd import Vector, fill, inline, kernel, load, prefetch, scratch, store
 
 SIZE = 5
 _REACH, _PAST = SIZE // 2, SIZE - 1
@@ -36,6 +36,8 @@ def _cut_patch(history: Array, x: Array, at: tuple[int, ...], frames: int, patch
     b, oldest, f, c = at
     for row in range(frames):
         source, t = _locate(history, x, oldest + row)
+        for k in range(0, _BINS, 2):  # Two vectors share a cache line, and each fetches half of those ahead.
+            prefetch(source, b, t, f + _BINS + _REACH + k + (c // LANES & 1), c)
         if t < source.shape[1] and _REACH <= f <= x.shape[2] - _BINS - _REACH:
             for k in range(_WIDTH):
                 store(load(source, b, t, f - _REACH + k, c), patch, (row * _WIDTH + k) * LANES)
@@ -77,6 +79,8 @@ def _convolve(history: Array, x: Array, taps: Array, bias: Array, stride: int, f
                         history, x, (b, first + start * stride, f, c), (count - 1) * stride + SIZE, patch
                     )
                     for t in range(count):
+                        for k in range(0, _BINS, 2):
+                            prefetch(y, b, start + t, (f + _BINS + k + (c // LANES & 1)) >> halve, c)
                         sums = _convolve_patch(patch, t * stride, taps, c, load(bias, c))
                         for k, one in enumerate(sums):
                             if f + k < bins and not k & halve:
@@ -155,20 +159,18 @@ def _backward(
 convolve = differentiable(_forward, _backward)
 
 
-def _prepare(layer: Any) -> tuple[Any, ...]:
+def bind(layer: Any) -> Callable[..., tuple[Array, Any]]:
+    """A `Depthwise`, whose norm works in place."""
     conv, norm = layer.conv.conv, layer.norm
+    taps, stride = _taps(array(conv.weight)), conv.stride[0]
     bias = np.zeros(conv.out_channels, np.float32) if conv.bias is None else array(conv.bias)
-    convolution = _taps(array(conv.weight)), bias, conv.stride[0]
-    return *convolution, array(norm.weight), array(norm.bias), norm.memory, norm.EPS
+    gain, shift, memory, eps = array(norm.weight), array(norm.bias), norm.memory, norm.EPS
 
+    def call(x: Array, state: Any, position: int) -> tuple[Array, Any]:
+        history, sums = np.ascontiguousarray(state.history), state.sums.copy()
+        y = _run(np.ascontiguousarray(x), history, taps, bias, stride, -position % stride)
+        normalise(y, gain, shift, -(-position // stride), memory, eps, sums, y, NO_RECORD)
+        history = x[:, -_PAST:] if x.shape[1] >= _PAST else np.concatenate([history[:, x.shape[1] :], x], 1)
+        return y, state._make((history, sums))
 
-def convolve_and_normalise(
-    layer: nn.Module, x: Tensor, history: Tensor, sums: Tensor, position: int
-) -> tuple[Tensor, Tensor, Tensor]:
-    """A whole `Depthwise`, without gradients. Returns the output, the history and the sums."""
-    taps, bias, stride, gain, shift, memory, eps = derived(layer, _prepare)
-    new, old, running = array(x), array(history), array(sums).copy()
-    y = _run(new, old, taps, bias, stride, -position % stride)
-    normalise(y, gain, shift, -(-position // stride), memory, eps, running, y, NO_RECORD)
-    kept = new[:, -_PAST:] if new.shape[1] >= _PAST else np.concatenate([old[:, new.shape[1] :], new], 1)
-    return tensor(y), tensor(kept), tensor(running)
+    return call

@@ -1,23 +1,25 @@
 """Linear layers whose products are in int16. Inference only."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
 
+from espnet2_realtse.layers.kernels import PANEL
 from espnet2_realtse.layers.kernels.arrays import Array, array, derived, empty, tensor
 from espnet2_realtse.layers.kernels.matrix import Matrix
 
 
-def prepare(module: nn.Linear) -> tuple[Matrix, Array | None]:
-    return Matrix(array(module.weight)), None if module.bias is None else array(module.bias)
+def bind(layer: nn.Linear) -> Callable[..., Array]:
+    matrix, bias = Matrix(array(layer.weight)), None if layer.bias is None else array(layer.bias)
 
+    def call(x: Array, onto: Array | None = None) -> Array:
+        y = empty(*x.shape[:-1], matrix.outputs)
+        matrix.apply(x, bias, onto=None if onto is None else np.ascontiguousarray(onto), out=y)
+        return y
 
-def linear(module: nn.Linear, x: Tensor, onto: Tensor | None) -> Tensor:
-    (matrix, bias), rows = derived(module, prepare), array(x)
-    y = empty(*rows.shape[:-1], matrix.outputs)
-    matrix.apply(rows, bias, onto=None if onto is None else array(onto), out=y)
-    return tensor(y)
+    return call
 
 
 def grouped_linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -25,16 +27,41 @@ def grouped_linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return tensor(y.reshape(*x.shape[:2], y.shape[1]))
 
 
-def _as_convolution(module: Any) -> tuple[Matrix, Array]:
-    flipped = array(module.weight)[:, :, 0, ::-1].transpose(1, 2, 0)
-    return Matrix(flipped.reshape(len(flipped), -1)), array(module.bias)
+def pad(x: Array, *axes: int) -> Array:
+    """With zeros at the end of these axes, up to the multiple that the products need."""
+    shape = [size + -size % PANEL if axis - x.ndim in axes else size for axis, size in enumerate(x.shape)]
+    padded = np.zeros(shape, np.float32)
+    padded[tuple(map(slice, x.shape))] = x
+    return padded
 
 
-def fold(module: nn.ConvTranspose2d, x: Tensor, onto: Tensor) -> Tensor:
-    """A transposed convolution along the bins is a plain one, with its kernel flipped, of padded input."""
-    batch, frames, bins, channels = x.shape
-    matrix, bias = derived(module, _as_convolution)
-    margin = matrix.inputs - channels
-    padded = np.zeros((batch * frames, bins * channels + 2 * margin), np.float32)
-    padded[:, margin : margin + bins * channels] = array(x).reshape(len(padded), -1)
-    return tensor(matrix.apply(padded, bias, onto=array(onto), hop=channels).reshape(onto.shape))
+def _as_rows(weight: Array) -> Matrix:
+    return Matrix(pad(weight, -2, -1))
+
+
+def _as_columns(weight: Array) -> Matrix:
+    return _as_rows(weight.mT)
+
+
+def times(x: Tensor, constant: Tensor, transposed: bool) -> Tensor:
+    """`x @ constant` or `x @ constant.mT`, of any sizes, for a constant that serves many calls."""
+    matrix = derived(constant, _as_rows if transposed else _as_columns)
+    y = matrix.apply(pad(array(x), -1)).reshape(*x.shape[:-1], -1)
+    return tensor(y[..., : constant.shape[-2 if transposed else -1]])
+
+
+def bind_fold(layer: Any) -> Callable[..., Array]:
+    """A transposed convolution is a plain one, with its kernel flipped, of padded input."""
+    flipped = array(layer.weight)[:, :, 0, ::-1].transpose(1, 2, 0)
+    matrix, bias = Matrix(flipped.reshape(len(flipped), -1)), array(layer.bias)
+    reach = flipped.shape[1] - 1
+
+    def call(x: Array, onto: Array) -> Array:
+        batch, frames, bins, channels = x.shape
+        padded = np.zeros((batch, frames, bins + 2 * reach, channels), np.float32)
+        padded[:, :, reach : reach + bins] = x
+        return matrix.apply(padded.reshape(batch * frames, -1), bias, onto=onto, hop=channels).reshape(
+            onto.shape
+        )
+
+    return call

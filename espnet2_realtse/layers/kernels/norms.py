@@ -1,11 +1,13 @@
-"""The cumulative norm, each way. See `layers.norms.CumulativeNorm`."""
+"""The cumulative norm (`layers.norms`), each way, and the layer norm."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from espnet2_realtse.layers.kernels import LANES
-from espnet2_realtse.layers.kernels.arrays import Array, differentiable, empty
+from espnet2_realtse.layers.kernels.arrays import Array, array, differentiable, empty
 from espnet2_realtse.layers.kernels.simd import fill, inline, kernel, load, scratch, store, total
 
 NO_RECORD = np.empty((0, 0, 0, 0), np.float32)
@@ -131,3 +133,35 @@ def _backward(
 
 
 cumulative_norm = differentiable(_forward, _backward, outputs=2)
+
+
+def bind_cumulative(layer: Any) -> Callable[..., tuple[Array, ...]]:
+    weight, bias, memory, eps = array(layer.weight), array(layer.bias), layer.memory, layer.EPS
+    return lambda x, sums, position: cumulative_norm(x, sums, weight, bias, position, memory, eps)
+
+
+@kernel
+def _standardise(x: Array, weight: Array, bias: Array, eps: float, y: Array) -> None:
+    rows, channels = x.shape
+    share = np.float32(1 / channels)
+    for n in range(rows):
+        plain = squares = fill(0)
+        for c in range(0, channels, LANES):
+            plain += load(x, n, c)
+        mean = total(plain) * share
+        for c in range(0, channels, LANES):
+            squares += (load(x, n, c) - mean) * (load(x, n, c) - mean)
+        scale = np.float32(1) / math.sqrt(total(squares) * share + np.float32(eps))
+        for c in range(0, channels, LANES):
+            store((load(x, n, c) - mean) * scale * load(weight, c) + load(bias, c), y, n, c)
+
+
+def bind_layer_norm(layer: Any) -> Callable[[Array], Array]:
+    weight, bias, eps = array(layer.weight), array(layer.bias), layer.eps
+
+    def call(x: Array) -> Array:
+        y = empty(*x.shape)
+        _standardise(x.reshape(-1, len(weight)), weight, bias, eps, y.reshape(-1, len(weight)))
+        return y
+
+    return call

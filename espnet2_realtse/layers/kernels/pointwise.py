@@ -1,10 +1,15 @@
 """Chains of elementwise operations, each way, in one pass over the memory. Arrays are (rows, channels)."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from espnet2_realtse.layers.kernels import LANES
-from espnet2_realtse.layers.kernels.arrays import Array, differentiable, empty
+from espnet2_realtse.layers.kernels.arrays import Array, array, differentiable, empty
 from espnet2_realtse.layers.kernels.simd import if_above, kernel, load, store
+
+_ONES, _ZEROS = np.ones(LANES, np.float32), np.zeros(LANES, np.float32)
 
 
 def _rows(*arrays: Array) -> list[Array]:
@@ -54,6 +59,18 @@ def _prelu_backward(
 
 scaled_prelu = differentiable(_prelu_forward, _prelu_backward)
 """The PReLU of `(x + extra) * scale + bias`."""
+
+
+def bind_prelu(layer: Any) -> Callable[[Array], Array]:
+    slope = array(layer.weight)
+
+    def call(x: Array) -> Array:
+        y = empty(*x.shape)
+        vectors = x.reshape(-1, LANES)
+        _activate(vectors, vectors[:0], y.reshape(-1, LANES), _ONES, _ZEROS, slope[0])
+        return y
+
+    return call
 
 
 @kernel

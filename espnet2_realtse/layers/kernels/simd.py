@@ -165,6 +165,15 @@ def store(context: Any, builder: ir.IRBuilder, signature: Any, vector: ir.Value,
     builder.store(vector, _address(context, builder, signature.args[1:], values, vector.type), align=2)
 
 
+@primitive(lambda *kinds: types.none)
+def prefetch(context: Any, builder: ir.IRBuilder, signature: Any, *values: ir.Value) -> None:
+    """`prefetch(array, *index)` starts to bring a cache line near. The index may lie outside the array."""
+    address, number = _address(context, builder, signature.args, values, ir.IntType(8)), ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [address, number(0), number(2), number(1)])  # To read, into level 2, as data.
+
+
 @primitive(lambda dtype, *shape: types.Array(dtype.dtype, len(shape), "C"))
 def scratch(
     context: Any, builder: ir.IRBuilder, signature: Any, dtype: ir.Value, *shape: ir.Value

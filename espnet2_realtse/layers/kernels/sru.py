@@ -1,17 +1,21 @@
 """The SRU recurrence, each way. The shapes are those of `layers.sru.plain_recurrence`."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import torch.nn.functional as F
 from torch import Tensor
 
 from espnet2_realtse.layers.kernels import LANES
-from espnet2_realtse.layers.kernels.arrays import Array, differentiable, empty
+from espnet2_realtse.layers.kernels.arrays import Array, array, differentiable, empty
+from espnet2_realtse.layers.kernels.matrix import Matrix
 from espnet2_realtse.layers.kernels.simd import Vector, inline, kernel, load, sigmoid, store
 
 # A step waits for the one before, so this many sequences advance together and fill the wait.
 _TOGETHER = 4
 
-NO_PAST = np.empty((0, 0, 0, 0, 0), np.float32)
+_NO_PAST = np.empty((0, 0, 0, 0, 0), np.float32)
 
 
 @inline
@@ -23,7 +27,7 @@ def _gate(gates: Array, peepholes: Array, cell: Vector, which: int, at: tuple[in
 
 
 @kernel
-def advance(gates: Array, skip: Array, peepholes: Array, cell: Array, y: Array, past: Array) -> None:
+def _advance(gates: Array, skip: Array, peepholes: Array, cell: Array, y: Array, past: Array) -> None:
     """Updates `cell`. Unless `past` is empty, it receives the cell before each step."""
     groups, sequences, steps, directions, units = skip.shape
     for g in range(groups):
@@ -78,8 +82,8 @@ def _retreat(
 
 def _forward(training: bool, gates: Array, skip: Array, peepholes: Array, cell: Array) -> tuple[Array, ...]:
     y, cell = empty(*skip.shape), cell.copy()
-    past = empty(*skip.shape) if training else NO_PAST
-    advance(gates, skip, peepholes, cell, y, past)
+    past = empty(*skip.shape) if training else _NO_PAST
+    _advance(gates, skip, peepholes, cell, y, past)
     return y, cell, past
 
 
@@ -102,3 +106,38 @@ def recurrence(*inputs: Tensor) -> tuple[Tensor, Tensor]:
         return _recurrence(*inputs)
     y, cell = _recurrence(*(F.pad(x, (0, -units % LANES)) for x in inputs))
     return y[..., :units], cell[..., :units]
+
+
+def bind(stack: Any) -> Callable[..., tuple[Array, Array]]:
+    """A `GroupedSru`, which reads its windows in place and runs all layers in two buffers."""
+    window, shape = stack.window, stack.shape
+    layers = [
+        (
+            Matrix(array(layer.weight).mT),
+            None if layer.skip_weight is None else Matrix(array(layer.skip_weight).mT),
+            array(layer.peepholes),
+        )
+        for layer in stack.layers
+    ]
+
+    def call(x: Array, cells: Array | None = None) -> tuple[Array, Array]:
+        groups, sequences, steps, hop = x.shape
+        cells = (
+            np.zeros((len(layers), groups, sequences, *shape), np.float32) if cells is None else cells.copy()
+        )
+        y = empty(groups, sequences, steps - window + 1, *shape)
+        gates, outputs = empty(*y.shape[:4], 3, shape[1]), y.reshape(*y.shape[:3], -1)
+        rows = np.ascontiguousarray(x).reshape(groups, sequences, -1)
+        if layers[0][1] is None:
+            for index in range(window):
+                outputs[..., index * hop : (index + 1) * hop] = x[:, :, index : index + y.shape[2]]
+        for cell, (to_gates, to_skip, peepholes) in zip(cells, layers, strict=True):
+            to_gates.apply(rows, hop=hop, out=gates)
+            if to_skip:
+                to_skip.apply(rows, hop=hop, out=y)
+            # Each output needs the skip at its own place alone, so it can take that place.
+            _advance(gates, y, peepholes, cell, y, _NO_PAST)
+            rows, hop = outputs, 0
+        return outputs, cells
+
+    return call

@@ -5,13 +5,14 @@ A head's width is seldom a whole vector, so these loops are left to the compiler
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from torch import Tensor, nn
 
-from espnet2_realtse.layers.kernels.arrays import Array, array, derived, differentiable, empty, tensor
-from espnet2_realtse.layers.kernels.linear import prepare
+from espnet2_realtse.layers.kernels.arrays import Array, array, differentiable, empty
+from espnet2_realtse.layers.kernels.linear import pad
+from espnet2_realtse.layers.kernels.matrix import Matrix
 from espnet2_realtse.layers.kernels.simd import inline, kernel
 
 _EPS = 1e-5
@@ -110,11 +111,13 @@ def _backward(x: Array, slopes: Array, weight: Array, bias: Array, d_y: Array) -
 tokenise = differentiable(_forward, _backward)
 
 
-def _prepare(layer: Any) -> tuple[Any, ...]:
-    return *prepare(layer.linear), *map(array, (layer.activation.weight, layer.weight, layer.bias))
+def bind(layer: Any) -> Callable[[Array], Array]:
+    matrix, bias = Matrix(pad(array(layer.linear.weight), -2)), pad(array(layer.linear.bias), -1)
+    channels = layer.linear.out_features
+    parameters = [array(part) for part in (layer.activation.weight, layer.weight, layer.bias)]
 
+    def call(x: Array) -> Array:
+        projected = np.ascontiguousarray(matrix.apply(x, bias)[:, :channels])
+        return _forward(False, projected.reshape(*x.shape[:3], channels), *parameters)[0]
 
-def project(layer: nn.Module, x: Tensor) -> Tensor:
-    """A whole `FrameProjection`, with its product in int16 and without gradients."""
-    (matrix, bias, *parameters), rows = derived(layer, _prepare), array(x)
-    return tensor(_forward(False, matrix.apply(rows, bias).reshape(*rows.shape[:3], -1), *parameters)[0])
+    return call

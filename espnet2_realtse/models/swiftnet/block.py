@@ -3,6 +3,8 @@
 The published Swift-Net looks 12 frames ahead in each pass and normalises over the whole utterance. This one
 is causal: coarse frame j is made from fine frames up to 2j, and serves fine frames 2j and 2j + 1. `position`
 counts the fine frames before the input, so it also tells whether the input starts on an even frame.
+
+In inference on the CPU, the `forward` methods here run on NumPy arrays: see `layers.kernels.lowering`.
 """
 
 from typing import NamedTuple
@@ -13,7 +15,7 @@ from torch import Tensor, nn
 
 from espnet2_realtse.layers import kernels
 from espnet2_realtse.layers.attention import AttentionState, CausalAttention
-from espnet2_realtse.layers.convolution import Depthwise, DepthwiseState, strided_count
+from espnet2_realtse.layers.convolution import Depthwise, DepthwiseState, Fold, strided_count
 from espnet2_realtse.layers.products import Linear
 from espnet2_realtse.layers.sru import GroupedSru
 from espnet2_realtse.models.swiftnet.config import SwiftNetConfig
@@ -24,21 +26,17 @@ class FrequencyPath(nn.Module):
 
     def __init__(self, config: SwiftNetConfig) -> None:
         super().__init__()
-        self.unfold, self.groups = config.unfold, config.groups
+        self.groups = config.groups
         width = config.hidden // config.groups
         self.norm = nn.LayerNorm(config.hidden)
-        self.sru = GroupedSru(config.groups, width * config.unfold, 2, width // 2, config.sru_layers)
-        self.fold = nn.ConvTranspose2d(config.hidden, config.hidden, (1, config.unfold))
+        self.sru = GroupedSru(config.groups, width, 2, width // 2, config.sru_layers, config.unfold)
+        self.fold = Fold(config.hidden, config.unfold)
 
     def forward(self, x: Tensor) -> Tensor:
-        batch, frames = x.shape[:2]
-        grouped = self.norm(x).flatten(0, 1).unflatten(2, (self.groups, -1)).permute(2, 0, 1, 3)
-        windows = grouped.contiguous().unfold(2, self.unfold, 1).transpose(3, 4).flatten(3)
-        y, _ = self.sru(windows, self.sru.initial_state(batch * frames))
-        y = y.permute(1, 2, 0, 3).flatten(2).unflatten(0, (batch, frames))
-        if kernels.fit_products(y, y.shape[3]):
-            return kernels.linear.fold(self.fold, y, onto=x)
-        return x + self.fold(y.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        batch, frames, bins, hidden = x.shape
+        grouped = self.norm(x).reshape(batch * frames, bins, self.groups, -1).swapaxes(1, 2).swapaxes(0, 1)
+        y, _ = self.sru(grouped)
+        return self.fold(y.swapaxes(0, 1).swapaxes(1, 2).reshape(batch, frames, -1, hidden), onto=x)
 
 
 class TimePath(nn.Module):
@@ -55,9 +53,10 @@ class TimePath(nn.Module):
         return self.sru.initial_state(batch * self.bins)
 
     def forward(self, x: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
-        grouped = self.norm(x).unflatten(3, (self.groups, -1)).permute(3, 0, 2, 1, 4).flatten(1, 2)
-        y, cells = self.sru(grouped, cells)
-        return y.unflatten(1, (-1, self.bins)).permute(1, 3, 2, 0, 4).flatten(3), cells
+        batch, frames, bins, _ = x.shape
+        grouped = self.norm(x).reshape(batch, frames, bins, self.groups, -1).swapaxes(1, 3).swapaxes(0, 1)
+        y, cells = self.sru(grouped.reshape(self.groups, batch * bins, frames, -1), cells)
+        return y.reshape(grouped.shape).swapaxes(0, 1).swapaxes(1, 3).reshape(x.shape), cells
 
 
 class InjectionState(NamedTuple):
@@ -146,6 +145,7 @@ class Block(nn.Module):
     def __init__(self, config: SwiftNetConfig) -> None:
         super().__init__()
         channels, hidden = config.channels, config.hidden
+        self.widths = channels, hidden // config.groups
         # A depthwise 1x1 convolution, and initialised as one.
         self.scale = nn.Parameter(torch.empty(channels).uniform_(-1, 1))
         self.bias = nn.Parameter(torch.empty(channels).uniform_(-1, 1))
@@ -173,6 +173,8 @@ class Block(nn.Module):
         self, x: Tensor, state: BlockState, position: int, extra: Tensor | None = None
     ) -> tuple[Tensor, BlockState]:
         """`extra` is added to `x`. It comes apart so that a kernel need not store the sum."""
+        if isinstance(x, Tensor) and kernels.fit_products(x, *self.widths):
+            return kernels.lowering.run(self, x, state, position, extra)
         residual = _scaled_prelu(x, extra, self.scale, self.bias, self.activation)
         x, sums = self.narrow_norm(self.narrow(residual), state.sums, position)
         fine, fine_state = self.fine(self.narrow_activation(x), state.fine, position)

@@ -1,0 +1,54 @@
+"""Running a module on arrays, with its products in int16 and without gradients.
+
+A streaming block is a thousand small operations, and torch's tensors and modules add microseconds to each.
+So a module gets a twin: the layers below become kernels with their weights bound, and whatever is built of
+them keeps its own `forward`. That may use only what tensors and arrays share, such as `+` and `reshape`.
+"""
+
+from collections.abc import Callable
+from types import FunctionType, MethodType
+from typing import Any
+
+from torch import nn
+
+from espnet2_realtse.layers.attention import FrameProjection
+from espnet2_realtse.layers.convolution import Depthwise, Fold
+from espnet2_realtse.layers.kernels import depthwise, linear, norms, pointwise, sru, tokens
+from espnet2_realtse.layers.kernels.arrays import array, derived, to_arrays, to_tensors
+from espnet2_realtse.layers.norms import CumulativeNorm
+from espnet2_realtse.layers.products import Linear
+from espnet2_realtse.layers.sru import GroupedSru
+
+_LAYERS: dict[type[nn.Module], Callable[[Any], Callable[..., Any]]] = {
+    CumulativeNorm: norms.bind_cumulative,
+    Depthwise: depthwise.bind,
+    Fold: linear.bind_fold,
+    FrameProjection: tokens.bind,
+    GroupedSru: sru.bind,
+    Linear: linear.bind,
+    nn.LayerNorm: norms.bind_layer_norm,
+    nn.PReLU: pointwise.bind_prelu,
+}
+
+
+def _lower(module: nn.Module) -> Callable[..., Any]:
+    """A function of arrays, with the module's settings, weights and parts as its attributes."""
+    kind = type(module)
+    if kind in _LAYERS:
+        twin = _LAYERS[kind](module)
+    else:
+
+        def twin(*arguments: object) -> Any:
+            return kind.forward(twin, *arguments)
+
+        vars(twin).update({name: value for name, value in vars(module).items() if not name.startswith("_")})
+        vars(twin).update({name: _lower(part) for name, part in module.named_children()})
+        methods = {name: value for name, value in vars(kind).items() if isinstance(value, FunctionType)}
+        vars(twin).update({name: MethodType(method, twin) for name, method in methods.items()})
+    vars(twin).update({name: array(weight) for name, weight in module.named_parameters(recurse=False)})
+    return twin
+
+
+def run(module: nn.Module, *arguments: object) -> Any:
+    """`module(*arguments)`."""
+    return to_tensors(derived(module, _lower)(*to_arrays(arguments)))
