@@ -90,6 +90,10 @@ def _breakdown(grouping: str, systems: Mapping[str, Any], metrics: list[str]) ->
     return Table(f"By {grouping}", header, rows, labels=2)
 
 
+def _counted(count: int, plural: str) -> str:
+    return f"{count} {plural.removesuffix('s') if count == 1 else plural}"
+
+
 def section(name: str, test_set: Mapping[str, Any]) -> Section:
     systems = test_set["systems"]
     overall = {system: summary["overall"] for system, summary in systems.items()}
@@ -110,7 +114,7 @@ def section(name: str, test_set: Mapping[str, Any]) -> Section:
     details += [table for grouping in GROUPINGS if (table := _breakdown(grouping, systems, few)).rows]
     return Section(
         name=name,
-        size=f"{test_set['pairs']} pairs of {test_set['mixtures']} mixtures",
+        size=" of ".join(_counted(test_set[plural], plural) for plural in ("pairs", "mixtures")),
         means=Table("", header, means),
         headline=Table("", header, rows),
         notes=list(_notes(systems)),
