@@ -17,6 +17,8 @@ import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from espnet2_realtse.layers.kernels import LANES
@@ -35,6 +37,14 @@ inline = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
 """For the helpers of a kernel."""
 
 
+class _Cache(FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first import all that it can compile, which takes 0.8 s and serves no cached kernel."""
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, and keep the result beside the source or else in the user's cache folder.
 
@@ -44,7 +54,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     function.__qualname__ += f"_{_FINGERPRINT:x}"
     compiled = numba.njit(function, nogil=True, **_OPTIONS)
     with contextlib.suppress(RuntimeError):  # No folder is writable, so each process compiles.
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return compiled
 
 
