@@ -66,7 +66,7 @@ class Options(Settings):
         skipped = {
             (1, 2, 3): self.skip_data_prep,
             (2, 4, 8): self.download_model,
-            (4,): self.skip_train,
+            (2, 4): self.skip_train,
             (5, 6, 7): self.skip_eval,
             (8,): self.skip_packing,
             (9,): self.skip_upload_hf or not self.hf_repo,

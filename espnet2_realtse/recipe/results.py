@@ -5,6 +5,7 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
+from espnet2_realtse import scoring
 from espnet2_realtse.datadir import read_entry
 from espnet2_realtse.errors import InputError
 from espnet2_realtse.files import fingerprint, read_json, write_json
@@ -44,8 +45,6 @@ def _extract_share(systems: list[System], sets: dict[str, Path], device: str, jo
 
 
 def _score_share(systems: list[System], sets: dict[str, Path], judges: str, job: int, jobs: int) -> None:
-    from espnet2_realtse import scoring
-
     for name, folder in sets.items():
         for system in systems:
             scoring.score(read_pairs(folder), system.outputs / name, scoring.load_judges(judges), job, jobs)
@@ -96,8 +95,6 @@ class Results:
 
     def score(self) -> str:
         """Stage 6. Returns the text of `RESULTS.md`."""
-        from espnet2_realtse import scoring
-
         systems, sets = self.extract(), self.data.test_sets()
         if prefix := launcher("decode_cmd"):
             share = functools.partial(_score_share, systems, sets, self.judges)
@@ -121,7 +118,6 @@ class Results:
 
     def verify(self) -> list[str]:
         """Stage 7, for the main system. Returns the verdicts."""
-        from espnet2_realtse import scoring
         from espnet2_realtse.scoring.audit import audit
         from espnet2_realtse.scoring.latency import measure_latency
 

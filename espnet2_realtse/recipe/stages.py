@@ -4,24 +4,21 @@ import logging
 import os
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from espnet2_realtse import corpora, models
+from espnet2_realtse import corpora, models, scoring
 from espnet2_realtse.config import load_yaml, merge
 from espnet2_realtse.corpora.variables import locate
+from espnet2_realtse.errors import InputError
 from espnet2_realtse.files import fingerprint, write_text
-from espnet2_realtse.inference.loading import (
-    load_extractor,
-    model_files,
-    read_model_config,
-)
-from espnet2_realtse.inference.loading import locate as locate_model
+from espnet2_realtse.inference import loading
 from espnet2_realtse.pairs import read_pairs
+from espnet2_realtse.pretrained.enhancers import EnhancerConfig, load_enhancer
 from espnet2_realtse.pretrained.packs import unpacked
 from espnet2_realtse.recipe.config import Config, Phase, read_phases
 from espnet2_realtse.recipe.data import Data, read_db
@@ -82,18 +79,19 @@ def _adopt_architecture(values: dict[str, Any], init_model: str | None) -> dict[
     """A config that names no extractor fine-tunes the one of its `init_model`."""
     if not init_model or values.get("extractor"):
         return values
-    extractor = load_extractor(init_model)
+    extractor = loading.load_extractor(init_model)
     name = next(name for name, kind in models.EXTRACTORS.items() if type(extractor) is kind)
     conf = merge(extractor.config.model_dump(mode="json"), values.get("extractor_conf", {}))
     return values | {"extractor": name, "extractor_conf": conf}
 
 
 def _trained_on_metrics(model: str) -> bool:
-    path = locate_model(model)
+    path = loading.locate(model)
     with unpacked(path) if path.suffix.lower() == ".zip" else nullcontext(path) as folder:
         if folder.name == "avg_model.pt" or models.is_wesep_folder(folder):
             return False
-        return bool(read_model_config(model_files(folder)[0]).get("trained_on_metrics"))
+        config, _ = loading.model_files(folder)
+        return bool(loading.read_model_config(config).get("trained_on_metrics"))
 
 
 class Recipe:
@@ -110,13 +108,10 @@ class Recipe:
             tuned = bool(config.init_model and 4 in options.stages and _trained_on_metrics(config.init_model))
             self.phases = read_phases(values, changes, self.source, tuned)
         self.saved = merge(values, changes)
-        if config.phases:
-            self.saved["phases"] = {
-                name: entry
-                if entry is None
-                else merge(entry, {k: v for k, v in changes.items() if k in entry})
-                for name, entry in config.phases.items()
-            }
+        self.saved["phases"] = {  # --enh_args outranks a phase's own settings
+            name: entry and merge(entry, {key: changes[key] for key in entry if key in changes})
+            for name, entry in config.phases.items()
+        }
         self.exp = _experiment_folder(options, path)
         self.data = Data(options, config)
         self._results: Results | None = None
@@ -134,32 +129,36 @@ class Recipe:
             locate(read_db(options))
         if self.phases and max(options.stages, default=0) >= 4:
             check_settings(self.exp, self.phases, config, may_extend=trains)
-        if 6 in options.stages:
-            from espnet2_realtse.scoring import load_judges
-
-            load_judges(options.judges or config.judges)
+        if not options.dry_run:
+            self.check_judges([])
+            if {2, 4} & set(options.stages) and config.targets.enhancer:
+                self.check_enhancer("targets", config.targets.enhancer)
+            if {5, 6} & set(options.stages) and config.fusion:
+                self.check_enhancer("fusion", config.fusion.enhancer)
         if options.dry_run or (trains and not (self.exp / MODEL).exists()):
             check_phases(self.phases, config, options, self.source)
 
+    def check_enhancer(self, key: str, config: EnhancerConfig) -> None:
+        try:
+            load_enhancer(config)
+        except InputError as error:
+            raise InputError(f"{self.source}: {key}.enhancer: {error}") from error
+
+    def check_judges(self, test_sets: Iterable[Path]) -> None:
+        """Read the test sets, and download the judges that they need."""
+        pairs = [pair for folder in test_sets for pair in read_pairs(folder)]
+        if 6 in self.options.stages:
+            judges = scoring.load_judges(self.options.judges or self.data.config.judges)
+            scoring.fetch_judges(judges, pairs)
+
     def check_data(self) -> None:
         """What would otherwise fail only after stage 2 or the training."""
-        stages, config = self.options.stages, self.data.config
-        if 4 in stages:
+        if 4 in self.options.stages:
             self.data.check_for_leaks()
             for phase in self.phases:
                 self.data.check_mixing(phase.config)
-        if 5 in stages or 6 in stages:
-            pairs = [
-                pair for path in self.data.named_test_sets().values() if path for pair in read_pairs(path)
-            ]
-            if config.fusion:
-                from espnet2_realtse.pretrained.enhancers import load_enhancer
-
-                load_enhancer(config.fusion.enhancer)
-        if 6 in stages:
-            from espnet2_realtse.scoring import fetch_judges, load_judges
-
-            fetch_judges(load_judges(self.options.judges or config.judges), pairs)
+        if {5, 6} & set(self.options.stages):
+            self.check_judges(filter(None, self.data.named_test_sets().values()))
 
     def run(self, stage: int) -> None:
         options, data = self.options, self.data
@@ -170,11 +169,13 @@ class Recipe:
                 for split in (options.train_set, options.valid_set):
                     data.sources(split)
             case 3:
-                for phase in self.phases:
+                for phase in [] if options.skip_train else self.phases:
                     data.validation_pairs(phase.config)
                 if not options.skip_eval:
                     data.test_sets()
             case 4:
+                if 6 in options.stages:
+                    self.check_judges(data.test_sets().values())  # now with the pairs of stage 3
                 write_text(self.exp / SAVED_CONFIG, yaml.safe_dump(self.saved, sort_keys=False))
                 train(self.exp, self.phases, data)
             case 5:

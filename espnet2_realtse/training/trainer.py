@@ -163,11 +163,8 @@ class RealTseTrainer(Trainer):
         super().resume(reporter=reporter, **others)
         if leads():
             log.info("Resuming after epoch %d", reporter.get_epoch())
-            for (
-                split,
-                name,
-                mode,
-            ) in cls._run.options.best_model_criterion:  # a kill may have come before these
+            # The kill may have come between the checkpoint and these links.
+            for split, name, mode in cls._run.options.best_model_criterion:
                 best = reporter.get_best_epoch(split, name, mode)
                 checkpoints.link(cls._run.folder / f"{split}.{name}.best.pth", f"{best}epoch.pth")
 

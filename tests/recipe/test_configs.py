@@ -93,6 +93,7 @@ def test_merls_curriculum():
         ({"scheduler": "warmupcosine", "scheduler_conf": {"warmup": 1}}, "scheduler_conf: .*'warmup'"),
         ({"optim": "adamww"}, "did you mean 'adamw'"),
         ({"optim_conf": {"lrr": 1}}, "optim_conf: .*'lrr'"),
+        ({"targets": {"enhancer": {"kind": "sherpa", "model": "no.onnx"}}}, "targets.enhancer: no.onnx"),
         ({"accum_grad": 3}, "must be a multiple of accum_grad"),
         ({"init": "xavier_uniform"}, "unknown key 'init'"),
         ({"speaker_id_weight": 1, "extractor": "usef_tfgridnet"}, "needs a speaker encoder"),

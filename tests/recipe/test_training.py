@@ -56,9 +56,10 @@ def test_two_ranks_share_out_the_examples_of_one_and_learn_the_same(project, for
     drain = record_draws(monkeypatch, project.folder / "draws")
     project.succeed("one")
     alone = drain()
+    project.succeed("two", num_nodes=2, enh_args="--max_epoch 1")
     project.succeed("two", num_nodes=2)
     shared = drain()
-    assert len({row[0] for row in shared}) == 2
+    assert len({row[0] for row in shared}) == 4  # two ranks, and two more that resumed
     assert sorted(row[1:] for row in shared) == sorted(row[1:] for row in alone)
     assert len({row[1:] for row in shared}) == len(shared) == 16
     one, two = (torch.cat([w.flatten() for w in project.weights(tag).values()]) for tag in ("one", "two"))

@@ -18,7 +18,7 @@ Stages
   --stage N                first stage (1)
   --stop_stage N           last stage (9)
   --skip_data_prep BOOL    skip stages 1 to 3 (false)
-  --skip_train BOOL        skip stage 4 (false)
+  --skip_train BOOL        skip stages 2 and 4 (false)
   --skip_eval BOOL         skip stages 5 to 7 (false)
   --skip_packing BOOL      skip stage 8 (false)
   --skip_upload_hf BOOL    skip stage 9 (false)
@@ -83,7 +83,8 @@ set -a +u
 for file in "${here}/path.sh" "${here}/db.sh" "${recipe}/cmd.sh"; do
     settings=$(<"${file}")
     settings=${settings#$'\xef\xbb\xbf'} # a byte-order mark and carriage returns, from editing on Windows
-    eval "${settings//$'\r'/}"
+    settings=${settings//$'\r\n'/$'\n'}
+    eval "${settings//$'\r'/$'\n'}"
 done
 set +a -u
 export REALTSE_CONF=${here}/conf
