@@ -15,11 +15,12 @@ from espnet2_realtse.models.conditioners import Conditioner
 from espnet2_realtse.models.swiftnet import SwiftNet
 from espnet2_realtse.models.usef_tfgridnet import UsefTfGridNet
 
-EXTRACTORS: dict[str, type[Extractor]] = {
+_OURS: dict[str, type[Extractor]] = {
     "swiftnet": SwiftNet,
     "usef_tfgridnet": UsefTfGridNet,
     "bsrnn": Bsrnn,
 }
+EXTRACTORS = dict(_OURS)
 
 PLUGINS_VARIABLE = "REALTSE_PLUGINS"
 """Lists Python files or modules, as PATH does. Only the user sets it: no config or pack can name code."""
@@ -29,7 +30,8 @@ def register[E: type[Extractor]](name: str) -> Callable[[E], E]:
     """A class decorator, after which a config can say `extractor: <name>`."""
 
     def add(extractor: E) -> E:
-        if name in EXTRACTORS and EXTRACTORS[name].__qualname__ != extractor.__qualname__:
+        # The same class may come again, as when a notebook's cell is run twice.
+        if name in _OURS or EXTRACTORS.get(name, extractor).__qualname__ != extractor.__qualname__:
             raise InputError(f"an extractor named {name!r} exists already")
         EXTRACTORS[name] = extractor
         return extractor
