@@ -54,12 +54,12 @@ def _is_truncated(file: soundfile.SoundFile) -> bool:
 
 @contextmanager
 def open_audio(
-    path: PathLike, kind: Callable[[PathLike], Any] = soundfile.SoundFile
+    path: PathLike, kind: Callable[[bytes], Any] = soundfile.SoundFile
 ) -> Iterator[soundfile.SoundFile]:
     if Path(path).suffix.lower() == ".raw":
         raise InputError(f"{path}: raw samples have no rate; convert them to WAV")
     try:
-        with kind(path) as file:
+        with kind(os.fsencode(path)) as file:
             if _is_truncated(file):
                 raise InputError(f"{path}: truncated; its audio breaks off before the end")
             yield file
@@ -129,4 +129,4 @@ def read_audio(
 def write_audio(path: PathLike, wave: Wave, rate: int = SAMPLE_RATE, subtype: str | None = None) -> None:
     """Write atomically, in the format that the suffix names. WAV and FLAC are 16-bit by default."""
     with atomic(path) as draft:
-        soundfile.write(draft, wave, rate, subtype)
+        soundfile.write(os.fsencode(draft), wave, rate, subtype)

@@ -50,5 +50,5 @@ def format_rttm(recording: str, turns: Spans) -> str:
     >>> format_rttm("team call", np.array([[1.0, 2.5]]))
     'SPEAKER team_call 1 1.000 1.500 <NA> <NA> target <NA> <NA>\\n'
     """
-    name = re.sub(r"\s", "_", recording)
+    name = re.sub(r"[\s\udc80-\udcff]", "_", recording)  # spaces, and bytes of a file name that are not UTF-8
     return "".join(f"SPEAKER {name} 1 {a:.3f} {b - a:.3f} <NA> <NA> target <NA> <NA>\n" for a, b in turns)

@@ -1,6 +1,7 @@
 """Writing speech: at its own level, never clipped, and never over something that should stay."""
 
 import functools
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -79,7 +80,7 @@ def speech_writer(path: Path, rate: int, seconds: float) -> Iterator[Callable[[W
     if suffix == ".wav" and 2 * rate * seconds > 2**32 - 2**10:
         raise InputError(f"{path}: would pass the 4 GB that WAV can hold; write FLAC")
     try:
-        with atomic(path) as draft, soundfile.SoundFile(draft, "w", rate, 1) as file:
+        with atomic(path) as draft, soundfile.SoundFile(os.fsencode(draft), "w", rate, 1) as file:
             yield functools.partial(_write, file, Limiter(rate))
     except soundfile.LibsndfileError as error:
         raise InputError(f"{path}: cannot be written ({error.error_string.rstrip('.')})") from error

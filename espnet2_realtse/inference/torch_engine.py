@@ -17,6 +17,7 @@ from espnet2_realtse.models.conditioners import Conditioner
 
 _ONLINE_STEP = to_samples(8)  # long enough for a model to spread over threads
 _MOST_FEATURES = 50e6  # a few such maps are alive at once; with this, the process stays under 2 GB
+_DEFAULT_THREADS = 4  # at most, since each holds a tile of its own
 
 
 class TorchEngine:
@@ -68,12 +69,12 @@ class TorchEngine:
     def _running(self) -> Iterator[None]:
         """torch has only a global thread count, so ours holds for the length of a call."""
         before = torch.get_num_threads()
-        change = self.threads not in (None, before)
-        if change:
-            torch.set_num_threads(self.threads or before)
+        threads = self.threads or min(before, _DEFAULT_THREADS)
+        if threads != before:  # setting it empties torch's caches
+            torch.set_num_threads(threads)
         try:
             with torch.inference_mode():
                 yield
         finally:
-            if change:
+            if threads != before:
                 torch.set_num_threads(before)

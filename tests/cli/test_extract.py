@@ -48,6 +48,12 @@ def test_bad_files_among_folders_and_lists_do_not_stop_the_rest(realtse, tmp_pat
         assert written(tmp_path / "in/out") == ["a.wav", "day 2/a.v1.wav", "m.wav", "x.1.wav", "y.wav"]
 
 
+def test_a_name_that_is_not_utf_8_is_kept(realtse, tmp_path):
+    (tmp_path / "m.wav").rename(tmp_path / "caf\udce9.wav")
+    assert realtse("caf\udce9.wav --enroll e.wav -o out --rttm")[0] == 0
+    assert written(tmp_path / "out") == ["caf\udce9.rttm", "caf\udce9.wav"]
+
+
 def test_a_pair_directory_resumes(realtse, tmp_path):
     (tmp_path / "set").mkdir()
     (tmp_path / "set/wav.scp").write_text("one m.wav\n")

@@ -23,6 +23,7 @@ from tests.inference.tiny import (
     tiny_model,
     write_experiment,
 )
+from tests.parity import read_case, write_folder
 from tests.signals import agreement_db, voice
 
 
@@ -164,6 +165,13 @@ def test_every_form_of_a_model_loads(tmp_path):
     for model, seed in ((exp, 0), (str(exp / "model.pth"), 0), (exp / "3epoch.pth", 1)):
         speech = ExtractSpeech.from_pretrained(model, precision="float32")(MIXTURE, ENROLLMENT)
         assert agreement_db(as_in_validation(tiny_model(seed=seed)), speech) > 80
+
+
+def test_a_wesep_folder_gives_the_official_output(shared, tmp_path):
+    config, tensors, arrays = read_case(shared, "wesep_spk_emb_causal")
+    write_folder(tmp_path, config, {"models": [tensors]})
+    extract = ExtractSpeech.from_pretrained(tmp_path, precision="float32")
+    assert agreement_db(arrays["output"], extract(arrays["mixture"], arrays["enrolment"])) > 60
 
 
 def test_a_wrong_model_or_option_is_named(tmp_path, monkeypatch):
