@@ -8,13 +8,12 @@ from coverage import CoverageData
 from tests.recipe_runs import RECIPE
 
 
-def test_a_copy_of_the_recipe_runs_every_stage_under_coverage(tmp_path):
-    """One extractor only, for time. Without arguments the script takes all three."""
+def test_a_copy_of_the_recipe_takes_every_extractor_through_the_stages_under_coverage(tmp_path):
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    command = [RECIPE / "local/integration_test.sh", "swiftnet"]
+    command = [RECIPE / "local/integration_test.sh"]
     result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, errors="replace")
     assert result.returncode == 0, result.stderr
-    assert "SI-SDRi" in result.stdout
+    assert result.stdout.count("The pack is") == 3
     assert "within the declared 96 ms" in result.stdout
     measured = CoverageData(tmp_path / ".coverage")
     measured.read()
