@@ -42,7 +42,7 @@ def find_turns(speech: PowerMeter, mixture: PowerMeter) -> Spans:
     loud = np.quantile(heard[heard > 0], 0.95)
     active = (heard > 0) & (kept > np.maximum(_MIN_SHARE * heard, _MIN_LEVEL * loud))
     edges = np.flatnonzero(np.diff(active, prepend=False, append=False)) * speech.frame_seconds
-    return at_least(merge(edges.reshape(-1, 2), gap=_MIN_PAUSE), _MIN_TURN)
+    return at_least(merge(edges.reshape(-1, 2).tolist(), gap=_MIN_PAUSE), _MIN_TURN)
 
 
 def format_rttm(recording: str, turns: Spans) -> str:

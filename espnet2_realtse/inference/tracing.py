@@ -37,7 +37,7 @@ def _irfft(x: Tensor, n: int) -> Tensor:
 
 def _unfold(x: Tensor, axis: int, size: int, step: int) -> Tensor:
     index = torch.arange(0, x.shape[axis] - size + 1, step)[:, None] + torch.arange(size)
-    return _movedim(x[(*[slice(None)] * axis, index)], axis + 1, -1)
+    return _movedim(x[(slice(None),) * axis + (index,)], axis + 1, -1)
 
 
 def _unflatten(x: Tensor, axis: int, sizes: Sequence[int]) -> Tensor:
