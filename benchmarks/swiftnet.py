@@ -58,4 +58,5 @@ def measure() -> Iterator[Row]:
     yield Row("The same, peak memory", "MB", run(".", sys.executable, "-c", FILE).megabytes)
     yield Row("The same in float32, 8 s", "RTF", _file("float32", seconds=8), plain)
     yield time_training("SwiftNet-Lookahead", "swiftnet", seconds=3, checkpoint=True)
+    yield time_training("SwiftNet-Lookahead", "swiftnet", seconds=1, checkpoint=False)
     yield from _streaming("The starter's network", STARTER)

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from queue import SimpleQueue
 from typing import Any
 
+import torch
+
 from espnet2_realtse.layers.threads import spread
 
 type Take = Callable[[], Any]
@@ -16,13 +18,17 @@ def relay[T, R](
     """Returns `work(item, take, give)` for each item, and the stages' last states.
 
     For each stage in turn, `work` takes the state that the item before has left, and gives the new one.
+    With gradients, it all happens in this thread.
 
     >>> relay(lambda item, take, give: give(take() + item), "bc", ["a"])
     ([None, None], ['abc'])
     """
-    if len(items) == 1:
-        last: list[Any] = []
-        return [work(items[0], iter(states).__next__, last.append)], last
+    if len(items) == 1 or torch.is_grad_enabled():
+        results = []
+        for item in items:
+            take, states = iter(states).__next__, []
+            results.append(work(item, take, states.append))
+        return results, list(states)
     queues: list[SimpleQueue[Any]] = [SimpleQueue() for _ in range(len(items) + 1)]
     for state in states:
         queues[0].put(state)

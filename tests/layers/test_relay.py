@@ -10,7 +10,8 @@ from espnet2_realtse.layers.relay import relay
 def three_threads():
     before = torch.get_num_threads()
     torch.set_num_threads(3)
-    yield
+    with torch.no_grad():
+        yield
     torch.set_num_threads(before)
 
 

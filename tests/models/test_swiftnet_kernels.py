@@ -77,6 +77,16 @@ def test_tiles_on_any_number_of_threads_equal_one_piece(monkeypatch, request, th
     assert_agree(expected, stream(model, cue, audio, 120), 90)
 
 
+def test_training_in_tiles_gives_the_same_gradients(monkeypatch):
+    model, cue = build(checkpoint_activations=True)
+    audio = torch.randn(1, 6 * model.block_size)
+    monkeypatch.setattr("espnet2_realtse.models.swiftnet.model._TILE_NUMBERS", 1)
+    monkeypatch.setattr("espnet2_realtse.models.swiftnet.model._TRAINING_FRAMES", 9)
+    # The softmax cancels the keys' bias, so its gradient is rounding alone.
+    parameters = [weight for name, weight in model.named_parameters() if not name.endswith("key.bias")]
+    assert_kernels_equal_plain(lambda: model.train()(audio, cue), parameters)
+
+
 def test_streams_in_several_threads_share_a_model():
     model, cue = build()
     signals = torch.randn(4, 1, 20 * model.block_size)

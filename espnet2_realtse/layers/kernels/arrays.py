@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import threading
 import weakref
 from collections.abc import Callable
 from typing import Any, cast
@@ -66,24 +67,34 @@ def _stamps(watched: list[tuple[Any, Any, Array]]) -> list[object]:
 
 
 _derived: dict[tuple[int, object], tuple[Any, list[object], Any]] = {}
+_deriving = threading.RLock()
+
+
+def _is_current(key: tuple[int, object]) -> bool:
+    return key in _derived and _derived[key][1] == _stamps(_derived[key][0])
 
 
 def derived[T](source: Tensor | nn.Module, derive: Callable[[Any], T]) -> T:
     """`derive` of a module, or of a weight's array. Kept until a weight changes or the source is freed."""
     key = id(source), derive
-    watched, stamps, result = _derived.get(key) or (None, None, None)
-    if watched is None:
-        weakref.finalize(source, _derived.pop, key, None)
-    elif stamps == _stamps(watched):
-        return cast(T, result)
+    if not _is_current(key):
+        with _deriving:  # Or each thread would make a copy of its own, at the same time.
+            if key not in _derived:
+                weakref.finalize(source, _derived.pop, key, None)
+            if not _is_current(key):
+                _derived[key] = _derive(source, derive)
+    return cast(T, _derived[key][2])
+
+
+def _derive(source: Tensor | nn.Module, derive: Callable[[Any], Any]) -> tuple[Any, list[object], Any]:
+    tables: list[dict[str, Any]]
     if isinstance(source, Tensor):
         tables, result = [{"": weakref.proxy(source)}], derive(array(source))
     else:
         tables, result = [part._parameters for part in source.modules()], derive(source)
     weights = [(table, name) for table in tables for name in table if table[name] is not None]
     watched = [(table, name, array(table[name].detach()).reshape(-1)[:16]) for table, name in weights]
-    _derived[key] = watched, _stamps(watched), result
-    return result
+    return watched, _stamps(watched), result
 
 
 def _arrays(values: tuple[Any, ...] | list[Any]) -> list[Any]:
@@ -122,6 +133,7 @@ def differentiable(
             return (*(tensors[id(result)] for result in results), *[None] * len(ctx.values))
 
     def call(*arguments: Any) -> Any:
+        results: tuple[Any, ...]
         if isinstance(arguments[0], np.ndarray):
             results = forward(False, *map(_contiguous, arguments))[:outputs]
         elif torch.is_grad_enabled():

@@ -27,26 +27,21 @@ def grouped_linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return tensor(y.reshape(*x.shape[:2], y.shape[1]))
 
 
-def pad(x: Array, *axes: int) -> Array:
-    """With zeros at the end of these axes, up to the multiple that the products need."""
-    shape = [size + -size % PANEL if axis - x.ndim in axes else size for axis, size in enumerate(x.shape)]
-    padded = np.zeros(shape, np.float32)
-    padded[tuple(map(slice, x.shape))] = x
+def pad(x: Array) -> Array:
+    """With zeros along the last axis, as `Matrix` has them."""
+    padded = np.zeros((*x.shape[:-1], x.shape[-1] + -x.shape[-1] % PANEL), np.float32)
+    padded[..., : x.shape[-1]] = x
     return padded
 
 
-def _as_rows(weight: Array) -> Matrix:
-    return Matrix(pad(weight, -2, -1))
-
-
-def _as_columns(weight: Array) -> Matrix:
-    return _as_rows(weight.mT)
+def _transposed(weight: Array) -> Matrix:
+    return Matrix(weight.mT)
 
 
 def times(x: Tensor, constant: Tensor, transposed: bool) -> Tensor:
     """`x @ constant` or `x @ constant.mT`, of any sizes, for a constant that serves many calls."""
-    matrix = derived(constant, _as_rows if transposed else _as_columns)
-    y = matrix.apply(pad(array(x), -1)).reshape(*x.shape[:-1], -1)
+    matrix = derived(constant, Matrix if transposed else _transposed)
+    y = matrix.apply(pad(array(x))).reshape(*x.shape[:-1], -1)
     return tensor(y[..., : constant.shape[-2 if transposed else -1]])
 
 

@@ -29,7 +29,7 @@ def _advance(gates: Array, hidden: Array, cell: Array, y: Array, direction: int)
 
 
 def _run_direction(
-    weights: list[Tensor], x: Array, hidden: Array, cell: Array, y: Array, direction: int
+    weights: list[nn.Parameter], x: Array, hidden: Array, cell: Array, y: Array, direction: int
 ) -> None:
     from_input, from_hidden = (derived(weight, Matrix) for weight in weights[:2])
     bias = array(weights[2]) + array(weights[3])

@@ -122,16 +122,24 @@ _NOTHING = np.empty((0, 0), np.float32)
 
 
 class Matrix:
-    """Weights of (outputs, inputs) or (groups, outputs, inputs), rounded and laid out for the kernel."""
+    """Weights of (outputs, inputs) or (*groups, outputs, inputs), rounded and laid out for the kernel.
+
+    Zeros fill both sides up to a multiple of `PANEL`.
+    """
 
     def __init__(self, weight: Array) -> None:
-        self.outputs, self.inputs = weight.shape[-2:]
-        weight = np.ascontiguousarray(weight).reshape(-1, self.outputs, self.inputs)
-        self.units = np.sqrt(np.square(weight).sum(2) + _TINY) / _LENGTH
-        integers = np.nan_to_num(np.rint(weight / self.units[..., None])).astype(np.int16)
-        self.panels = empty(len(weight), self.outputs // PANEL, self.inputs // 2, 2 * PANEL, dtype=np.int16)
-        pairs = integers.view(np.int32).reshape(len(weight), -1, PANEL, self.inputs // 2)
-        self.panels.view(np.int32)[:] = pairs.swapaxes(2, 3)
+        *groups, outputs, inputs = weight.shape
+        self.outputs, self.inputs = outputs + -outputs % PANEL, inputs + -inputs % PANEL
+        count, padded = math.prod(groups), np.zeros((self.outputs, self.inputs), np.float32)
+        self.units = np.empty((count, self.outputs), np.float32)
+        self.panels = empty(count, self.outputs // PANEL, self.inputs // 2, 2 * PANEL, dtype=np.int16)
+        for group, units, panels in zip(np.ndindex(*groups), self.units, self.panels, strict=True):
+            padded[:outputs, :inputs] = weight[group]
+            units[:] = np.sqrt(np.einsum("oi,oi->o", padded, padded) + _TINY) / _LENGTH
+            np.rint(np.divide(padded, units[:, None], out=padded), out=padded)
+            with np.errstate(invalid="ignore"):  # A weight that is NaN reaches the output through its unit.
+                pairs = padded.astype(np.int16).view(np.int32)
+            panels.view(np.int32)[:] = pairs.reshape(len(panels), PANEL, -1).swapaxes(1, 2)
         self.no_bias = np.zeros(self.units.size, np.float32)
 
     def apply(

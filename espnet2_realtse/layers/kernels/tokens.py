@@ -25,7 +25,7 @@ def _gather(x: Array, places: Array, b: int, t: int, head: int, token: Array) ->
 
 
 @inline
-def _standardise(raw: Array, slope: float, token: Array) -> float:
+def _standardise(raw: Array, slope: float, token: Array) -> np.float32:
     """Apply the PReLU and subtract the mean. Returns the scale that gives unit variance."""
     mean = variance = np.float32(0)
     for i in range(len(token)):
@@ -112,7 +112,7 @@ tokenise = differentiable(_forward, _backward)
 
 
 def bind(layer: Any) -> Callable[[Array], Array]:
-    matrix, bias = Matrix(pad(array(layer.linear.weight), -2)), pad(array(layer.linear.bias), -1)
+    matrix, bias = Matrix(array(layer.linear.weight)), pad(array(layer.linear.bias))
     channels = layer.linear.out_features
     parameters = [array(part) for part in (layer.activation.weight, layer.weight, layer.bias)]
 

@@ -21,7 +21,8 @@ from espnet2_realtse.models.swiftnet.config import SwiftNetConfig
 
 # Keeps the gradient of a magnitude finite at zero. Far below 16-bit noise, so that level does not matter.
 _POWER_FLOOR = 1e-14
-_TILE_NUMBERS = 1_500_000
+_TILE_NUMBERS = 1_200_000  # In the widest tensor of a tile.
+_TRAINING_FRAMES = 100  # With fewer in a tile, the gradients of its state would outweigh the gain.
 
 
 def _magnitude(spectrum: Tensor) -> Tensor:
@@ -172,12 +173,14 @@ class SwiftNet(Extractor):
         return audio, SwiftNetState(position, analysis, encoder, tuple(passes), decoder, synthesis)
 
     def _tiles(self, spectrum: Tensor, position: int) -> list[tuple[Tensor, int]]:
-        """For inference on the CPU, a few blocks at a time: they fit the cache, and threads share them."""
-        if not kernels.fit_inference(spectrum):
+        """On the CPU, a few blocks at a time: they fit the cache, and in inference threads share them."""
+        learning = torch.is_grad_enabled()
+        if not kernels.fit(spectrum) or (learning and self.config.compile):
             return [(spectrum, position)]
         batch, frames, bins, _ = spectrum.shape
-        chunk, width = self.config.chunk_frames, max(self.config.channels, 4 * self.config.hidden)
-        size = chunk * max(_TILE_NUMBERS // (batch * chunk * bins * width), 1)
+        chunk, width = self.config.chunk_frames, max(self.config.channels, 2 * self.config.hidden)
+        size = max(_TILE_NUMBERS // (batch * bins * width), _TRAINING_FRAMES if learning else 0, chunk)
+        size -= size % chunk
         return [(spectrum[:, start : start + size], position + start) for start in range(0, frames, size)]
 
     def _separate(self, cue: Cue, tile: tuple[Tensor, int], take: Take, give: Give) -> Tensor:
