@@ -62,7 +62,7 @@ def test_a_step_leaves_its_state_as_it_was(precision):
         before = copy.deepcopy(state)
         model.step(-audio, cue, state)
         assert_agree(before, state, 200)
-        assert_agree(expected, model.step(audio, cue, state)[0], 35)
+        assert_agree(expected, model.step(audio, cue, state)[0], 50)
 
 
 @pytest.mark.parametrize("threads", [1, 3])

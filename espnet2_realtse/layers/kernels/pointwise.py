@@ -7,7 +7,7 @@ import numpy as np
 
 from espnet2_realtse.layers.kernels import LANES
 from espnet2_realtse.layers.kernels.arrays import Array, array, differentiable, empty
-from espnet2_realtse.layers.kernels.simd import if_above, kernel, load, store
+from espnet2_realtse.layers.kernels.simd import Vector, if_above, inline, kernel, load, store
 
 _ONES, _ZEROS = np.ones(LANES, np.float32), np.zeros(LANES, np.float32)
 
@@ -73,39 +73,42 @@ def bind_prelu(layer: Any) -> Callable[[Array], Array]:
     return call
 
 
+@inline
+def _load_complex(x: Array, n: int, c: int) -> tuple[Vector, Vector]:
+    return load(x, n, c), load(x, n, x.shape[1] // 2 + c)
+
+
+@inline
+def _store_complex(real: Vector, imaginary: Vector, x: Array, n: int, c: int) -> None:
+    store(real, x, n, c)
+    store(imaginary, x, n, x.shape[1] // 2 + c)
+
+
+@inline
+def _load_rectified(mask: Array, n: int, c: int) -> tuple[Vector, Vector]:
+    a, b = _load_complex(mask, n, c)
+    return if_above(0, a, 0, a), if_above(0, b, 0, b)
+
+
 @kernel
 def _mask(mask: Array, x: Array, y: Array) -> None:
-    half = x.shape[1] // 2
     for n in range(len(x)):
-        for real in range(0, half, LANES):
-            a, b, c, d = (
-                load(mask, n, real),
-                load(mask, n, half + real),
-                load(x, n, real),
-                load(x, n, half + real),
-            )
-            a, b = if_above(0, a, 0, a), if_above(0, b, 0, b)
-            store(a * c - b * d, y, n, real)
-            store(a * d + b * c, y, n, half + real)
+        for k in range(0, x.shape[1] // 2, LANES):
+            (a, b), (c, d) = _load_rectified(mask, n, k), _load_complex(x, n, k)
+            _store_complex(a * c - b * d, a * d + b * c, y, n, k)
 
 
 @kernel
 def _unmask(mask: Array, x: Array, d_y: Array, d_mask: Array, d_x: Array) -> None:
-    half = x.shape[1] // 2
     for n in range(len(x)):
-        for real in range(0, half, LANES):
-            a, b, c, d = (
-                load(mask, n, real),
-                load(mask, n, half + real),
-                load(x, n, real),
-                load(x, n, half + real),
+        for k in range(0, x.shape[1] // 2, LANES):
+            (a, b), (c, d), (p, q) = (
+                _load_rectified(mask, n, k),
+                _load_complex(x, n, k),
+                _load_complex(d_y, n, k),
             )
-            a, b = if_above(0, a, 0, a), if_above(0, b, 0, b)
-            p, q = load(d_y, n, real), load(d_y, n, half + real)
-            store(if_above(a, 0, p * c + q * d, 0), d_mask, n, real)
-            store(if_above(b, 0, q * c - p * d, 0), d_mask, n, half + real)
-            store(p * a + q * b, d_x, n, real)
-            store(q * a - p * b, d_x, n, half + real)
+            _store_complex(if_above(a, 0, p * c + q * d, 0), if_above(b, 0, q * c - p * d, 0), d_mask, n, k)
+            _store_complex(p * a + q * b, q * a - p * b, d_x, n, k)
 
 
 def _mask_forward(training: bool, mask: Array, x: Array) -> tuple[Array, ...]:

@@ -1,5 +1,6 @@
 """From audio to audio: encoder, bottleneck, lookahead, the passes, a complex mask, and the decoder."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -163,11 +164,14 @@ class SwiftNet(Extractor):
 
     def step(self, audio: Tensor, cue: Cue, state: SwiftNetState) -> tuple[Tensor, SwiftNetState]:
         spectrum, analysis = self.stft.analyse(audio, state.analysis)
-        spectra, (encoder, *passes, decoder) = relay(
-            functools.partial(self._separate, cue),
-            self._tiles(spectrum, state.position),
-            (state.encoder, *state.passes, state.decoder),
-        )
+        # Where int16 takes all the large products, bfloat16 for the few others would only add its rounding.
+        in_int16 = kernels.fit_products(audio, *self.passes[0].widths)
+        with torch.autocast("cpu", enabled=False) if in_int16 else contextlib.nullcontext():
+            spectra, (encoder, *passes, decoder) = relay(
+                functools.partial(self._separate, cue),
+                self._tiles(spectrum, state.position),
+                (state.encoder, *state.passes, state.decoder),
+            )
         audio, synthesis = self.stft.synthesise(torch.cat(spectra, dim=1), state.synthesis)
         position = state.position + spectrum.shape[1]
         return audio, SwiftNetState(position, analysis, encoder, tuple(passes), decoder, synthesis)
