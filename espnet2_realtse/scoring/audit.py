@@ -79,10 +79,7 @@ def _verdict(flagged: int, count: int, marked: int) -> tuple[bool, str]:
         return True, "All outputs are silent, so there is nothing to audit."
     found = f"{flagged} of {count} clips show a sign of tuning"
     if flagged == count or bdtrc(flagged - 1, count, FALSE_ALARMS) < SIGNIFICANCE:
-        return (
-            False,
-            f"The outputs look tuned to a metric: {found}, against at most {FALSE_ALARMS:.0%} of honest ones.",
-        )
+        return False, f"The outputs look tuned to a metric: {found}."
     return True, f"The outputs do not look tuned to a metric: {found}, which is within chance."
 
 

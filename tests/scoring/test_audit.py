@@ -11,12 +11,17 @@ from espnet2_realtse.pairs import Pair, output_path, write_pairs
 from espnet2_realtse.pretrained.dnsmos import dnsmos
 from espnet2_realtse.pretrained.similarity import EmbedderSpec, cosine, load_embedder
 from espnet2_realtse.scoring import audit as audit_module
-from espnet2_realtse.scoring import load_judges
+from espnet2_realtse.scoring import load_judges, panel
 from espnet2_realtse.scoring.attack import AttackConfig, attack, attack_outputs
 from espnet2_realtse.scoring.audit import audit
 from tests.signals import voice
 
 JUDGES = load_judges("portable")
+
+
+@pytest.fixture(autouse=True)
+def no_remembered_scores(tmp_path, monkeypatch):
+    monkeypatch.setattr(panel, "cache_dir", lambda: tmp_path / "cache")
 
 
 def write_set(folder, waves):
