@@ -1,12 +1,12 @@
 """SwiftNet-Lookahead, live, on a file and in training. Plain is our own torch form: float32, no kernels."""
 
+import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.commands import run
 from benchmarks.extractors import CONFIGS, noise, time_training
 from benchmarks.timing import Row, cpu_seconds
 from espnet2_realtse import ExtractSpeech
@@ -21,6 +21,8 @@ from espnet2_realtse import ExtractSpeech
 
 noise = 0.05 * numpy.random.default_rng(0).standard_normal(30 * {SAMPLE_RATE}, numpy.float32)
 ExtractSpeech.from_config({str(PAPER)!r}, threads=1)(noise, noise[: 5 * {SAMPLE_RATE}])
+# getrusage would include the peak of the process that started this one.
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
 
 
@@ -55,7 +57,9 @@ def measure() -> Iterator[Row]:
     with kernels.plain_forms():
         plain = _file("float32", seconds=8)  # Longer files go through the model 8 s at a time.
     yield Row("SwiftNet-Lookahead, 30 s file (plain: 8 s)", "RTF", _file("auto", seconds=30), plain)
-    yield Row("The same, peak memory", "MB", run(".", sys.executable, "-c", FILE).megabytes)
+    yield Row(
+        "The same, peak memory", "MB", int(subprocess.check_output([sys.executable, "-c", FILE])) / 1024
+    )
     yield Row("The same in float32, 8 s", "RTF", _file("float32", seconds=8), plain)
     yield time_training("SwiftNet-Lookahead", "swiftnet", seconds=3, checkpoint=True)
     yield time_training("SwiftNet-Lookahead", "swiftnet", seconds=1, checkpoint=False)
