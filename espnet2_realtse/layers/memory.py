@@ -27,7 +27,8 @@ def in_tiles(function: Callable[[Tensor], Tensor], x: Tensor, dim: int, size: in
     if torch.is_grad_enabled():  # torch's own threads share each tile
         size *= threads
     elif x.numel() >= _WORTH_THREADS:
-        size = min(size, -(-count // threads))
+        # However many threads work, together they hold no more than two full tiles.
+        size = min(size, -(-min(count, 2 * size) // threads))
     if count <= size:
         return function(x)
     if torch.is_grad_enabled():
