@@ -19,7 +19,11 @@ def add_model_options(parser: argparse.ArgumentParser, threads: int | None = Non
     group.add_argument("--model", metavar="M", help=MODEL_HELP)
     group.add_argument("--device", default="cpu", help="such as cuda; default: %(default)s")
     group.add_argument(
-        "--threads", type=int, default=threads, metavar="N", help=f"default: {threads or 'up to 4'}"
+        "--threads",
+        type=int,
+        default=threads,
+        metavar="N",
+        help=f"default: {threads or 'up to 4, or 2 for an offline model'}",
     )
     group.add_argument("--precision", default="auto", help="auto (default), float32, int16 or bfloat16")
 

@@ -4,9 +4,12 @@ from typing import Any, Protocol
 
 from espnet2_realtse.audio import Wave, to_samples
 
-ENROLLMENT_SECONDS = 60  # the challenge's longest
-COSTLY_ENROLLMENT_SECONDS = 15  # the papers' longest, for a cue that is large for each of its frames
 _WINDOW = to_samples(32)  # the challenge's clips last up to 30 s
+
+
+def enrollment_seconds(cross_attention: bool, context: bool) -> int:
+    """The challenge's longest enrollment, or less for a cue that keeps much of every frame."""
+    return 15 if cross_attention else 30 if context else 60
 
 
 def window_size(features_per_sample: float, most_features: float) -> int:

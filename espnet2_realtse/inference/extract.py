@@ -73,7 +73,7 @@ class ExtractSpeech:
 
         Args:
             model: Its path, or `owner/name` on the Hugging Face Hub. None is the starter model.
-            threads: For this model's work. None is torch's own count, up to 4, or onnxruntime's.
+            threads: For this model's work. None is torch's own count, up to 4 (offline models: 2).
             precision: "auto" takes the fastest that the device computes well.
             window: Seconds that an offline model takes at once. None is as many as fit in 2 GB, up to 32.
             fusion: Settings of magnitude fusion with an enhancer, or a YAML file that holds them.

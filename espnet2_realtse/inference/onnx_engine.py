@@ -9,7 +9,7 @@ import onnxruntime
 from espnet2_realtse.audio import Wave, to_samples
 from espnet2_realtse.errors import InputError
 from espnet2_realtse.files import file_digest, fingerprint
-from espnet2_realtse.inference.engine import COSTLY_ENROLLMENT_SECONDS, ENROLLMENT_SECONDS, window_size
+from espnet2_realtse.inference.engine import enrollment_seconds, window_size
 
 FORMAT_VERSION = 1
 ENROLL, STEP, FINISH = "enroll.onnx", "step.onnx", "finish.onnx"
@@ -40,11 +40,12 @@ class OnnxEngine:
                 raise InputError(f"{folder}: holds files of different exports")
 
         # Nothing works in tiles here, so the scores of all frames against all of a cue's are held at once.
+        # That makes the context as costly as cross-attention.
         names = {value.name for value in self._enroll.get_outputs()}
-        costly = names & {"context_keys", "attention_keys"}
-        self.enrollment_seconds = COSTLY_ENROLLMENT_SECONDS if costly else ENROLLMENT_SECONDS
+        context = "context_keys" in names
+        self.enrollment_seconds = enrollment_seconds("attention_keys" in names or context, context)
         window = window_size(float(about["features_per_sample"]), _MOST_FEATURES)
-        self.step_size = self.block_size or min(window, to_samples(6 if "context_keys" in names else 12))
+        self.step_size = self.block_size or min(window, to_samples(6 if context else 12))
 
     def enroll(self, wave: Wave) -> Feed:
         return _run(self._enroll, {"enrollment": wave[None]})

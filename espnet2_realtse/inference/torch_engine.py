@@ -10,14 +10,14 @@ from torch import Tensor
 from espnet2_realtse.audio import Wave, to_samples
 from espnet2_realtse.errors import InputError
 from espnet2_realtse.files import fingerprint
-from espnet2_realtse.inference.engine import COSTLY_ENROLLMENT_SECONDS, ENROLLMENT_SECONDS, window_size
+from espnet2_realtse.inference.engine import enrollment_seconds, window_size
 from espnet2_realtse.layers.precision import computing, resolve_precision
 from espnet2_realtse.models.base import Cue, Extractor, State
 from espnet2_realtse.models.conditioners import Conditioner
 
 _ONLINE_STEP = to_samples(8)  # long enough for a model to spread over threads
-_MOST_FEATURES = 50e6  # a few such maps are alive at once; with this, the process stays under 2 GB
-_DEFAULT_THREADS = 4  # at most, since each holds a tile of its own
+_MOST_FEATURES = 42e6  # a few such maps are alive at once; with this, the process stays under 2 GB
+_ONLINE_THREADS, _OFFLINE_THREADS = 4, 2  # the most by default, since each keeps a heap of its own
 
 
 class TorchEngine:
@@ -32,8 +32,9 @@ class TorchEngine:
         self.block_size, self.delay = model.block_size, model.delay
         conditioners = [part for part in model.modules() if isinstance(part, Conditioner)]
         self.features_per_sample = max((part.features_per_sample for part in conditioners), default=1.0)
-        costly = any(part.cross_attention for part in conditioners)
-        self.enrollment_seconds = COSTLY_ENROLLMENT_SECONDS if costly else ENROLLMENT_SECONDS
+        self.enrollment_seconds = enrollment_seconds(
+            any(part.cross_attention for part in conditioners), any(part.context for part in conditioners)
+        )
         self.step_size = window_size(self.features_per_sample, _MOST_FEATURES)
         if model.block_size:
             self.step_size = max(_ONLINE_STEP // model.block_size, 1) * model.block_size
@@ -69,7 +70,7 @@ class TorchEngine:
     def _running(self) -> Iterator[None]:
         """torch has only a global thread count, so ours holds for the length of a call."""
         before = torch.get_num_threads()
-        threads = self.threads or min(before, _DEFAULT_THREADS)
+        threads = self.threads or min(before, _ONLINE_THREADS if self.block_size else _OFFLINE_THREADS)
         if threads != before:  # setting it empties torch's caches
             torch.set_num_threads(threads)
         try:
