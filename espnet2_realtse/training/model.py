@@ -82,11 +82,12 @@ def _quality(estimate: Tensor, batch: losses.Batch, route: Tensor) -> dict[str, 
     """An output is of the wrong speaker if it is closer to the rest of the mixture than to the target."""
     present = batch.target_present
     si_snr = losses.si_snr(estimate, batch.target, batch.lengths)
-    improvement = si_snr - losses.si_snr(batch.mixture, batch.target, batch.lengths)
+    unprocessed = losses.si_snr(batch.mixture, batch.target, batch.lengths)
+    improvable = present & (unprocessed < 60)  # a lone, noiseless speaker would count as a loss of 100 dB
     wrong = losses.si_snr(estimate, batch.mixture - batch.target, batch.lengths) > si_snr
     statistics = {
         "si_snr": (si_snr, present),
-        "si_snr_improvement": (improvement, present),
+        "si_snr_improvement": (si_snr - unprocessed, improvable),
         "snr": (losses.snr(estimate, batch.target, batch.lengths), present),
         "wrong_speaker": (wrong, present),
     }
