@@ -5,34 +5,39 @@ extractor_conf:
   window: 512
   hop: 256
   chunk_frames: 5  # 96 ms of latency, as in the paper
-  channels: 32
+  channels: 16
   hidden: 16
   passes: 2
-  sru_layers: 2
+  share_weights: false
+  groups: 1
+  sru_layers: 1
   unfold: 4
+  heads: 2
+  query_width: 2
   lookahead_layers: 1
   lookahead_units: 16
-  cue_after: [0, 1]
+  cue_after: [0]
   compression: 0.5
   norm_across_bins: true
   conditioner:
-    encoder: {architecture: small, width: 64, embedding_size: 64, layers: 2}
-    embedding: {fusion: film}
+    embedding: null  # with a few hundred speakers, cues that compare frames learn far sooner
     tfmap: {sharpness: 20}
+    cross_attention: {heads: 2, query_size: 257}
 
 mixing:
   routes: {simulated: 0.95, real: 0.05}
-  chunk_seconds: 2.0
+  chunk_seconds: 1.5
   speaker_weights: [0, 1]
   sir_db: [-5, 5]
-  mixture: {reverb_probability: 0.1, noise_probability: 0.2, noise_snr_db: [10, 25]}
-  enrollment: {seconds: [3, 3], reverb_probability: 0.1, noise_probability: 0.1}
+  same_corpus_probability: 0.7
+  mixture: {reverb_probability: 0.05, noise_probability: 0.1, noise_snr_db: [10, 25]}
+  enrollment: {seconds: [3, 3], reverb_probability: 0.05, noise_probability: 0.05}
 fit_mixing_to_data: true
 valid_pairs: 100
 test_pairs: 40
 
 max_minutes: 30
-num_iters_per_epoch: 300
+num_iters_per_epoch: 600
 batch_size: 4
 num_workers: 0
 optim: muon

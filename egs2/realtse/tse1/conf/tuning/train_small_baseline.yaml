@@ -1,5 +1,5 @@
 # A small form of the BSRNN-EMB baseline, with the data and the time of train_small.yaml.
 base: train_small_bsrnn.yaml
 extractor_conf:
-  blocks: 3
+  blocks: 2
   conditioner: {tfmap: false, context: false}

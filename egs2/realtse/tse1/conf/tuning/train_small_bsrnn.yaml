@@ -3,9 +3,10 @@ base: train_small.yaml
 extractor: bsrnn
 extractor_conf:
   hop: 256
-  channels: 48
-  blocks: 4
+  channels: 32
+  blocks: 3
   magnitude_plane: true
   conditioner:
     encoder: {architecture: small, width: 64, embedding_size: 64, layers: 2}
+    tfmap: {sharpness: 20}
 optim_conf: {lr: 2e-3}
