@@ -1,0 +1,72 @@
+"""Print how a model holds up on `data/test_pairs` when conditions change, for docs/starter.md."""
+
+import argparse
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from scipy.signal import fftconvolve
+
+from espnet2_realtse import ExtractSpeech
+from espnet2_realtse.audio import Wave, to_samples
+from espnet2_realtse.datadir import read_entry, read_table
+from espnet2_realtse.losses import si_snr
+from espnet2_realtse.pairs import Pair, read_pairs
+from espnet2_realtse.scoring.metrics import level_db
+
+type Condition = Callable[[Pair, Wave, Wave], Wave]
+"""Extracts from a pair's mixture and enrollment, after changing something."""
+
+
+def gain(pair: Pair, condition: Condition) -> float:
+    mixture, target = read_entry(pair.mixture), torch.from_numpy(read_entry(str(pair.target)))
+    waves = torch.from_numpy(np.stack([condition(pair, mixture, read_entry(pair.enrollment)), mixture]))
+    ours, unprocessed = si_snr(waves, target.expand(2, -1), torch.tensor([len(target)] * 2)).tolist()
+    return ours - unprocessed
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="what stage 1 wrote")
+    parser.add_argument("--model", help="default: the starter model")
+    args = parser.parse_args()
+    extract = ExtractSpeech.from_pretrained(args.model)
+    pairs = read_pairs(args.data / "test_pairs")
+    absent = read_table(args.data / "test_pairs/enroll_absent.scp")
+    speaker = read_table(args.data / "test/utt2spk")
+    speech = {name: read_entry(path) for name, path in read_table(args.data / "test/wav.scp").items()}
+    rooms = [read_entry(path) for path in read_table(args.data / "test_rir/wav.scp").values()]
+    rng = np.random.default_rng(0)
+
+    def in_a_room(_: Pair, mixture: Wave, enrollment: Wave) -> Wave:
+        return extract(mixture, fftconvolve(enrollment, rooms[rng.integers(len(rooms))])[: len(enrollment)])
+
+    def after(seconds: float) -> Condition:
+        def run(pair: Pair, mixture: Wave, enrollment: Wave) -> Wave:
+            others = [name for name in speech if not speaker[name].endswith(str(pair.speaker))]
+            earlier = np.concatenate([speech[name] for name in rng.permutation(others)])
+            both = np.concatenate([np.resize(earlier, to_samples(seconds)), mixture])
+            return extract(both, enrollment)[-len(mixture) :]
+
+        return run
+
+    def row(name: str, chosen: Sequence[Pair], condition: Condition) -> None:
+        before = np.mean([gain(pair, lambda _, *waves: extract(*waves)) for pair in chosen])
+        changed = np.mean([gain(pair, condition) for pair in chosen])
+        print(f"| {name} | {len(chosen)} | {before:.2f} | {changed:.2f} |", flush=True)
+
+    print("| Change | Pairs | SI-SDRi before, dB | After |\n|---|---|---|---|")
+    row("Input 30 dB quieter", pairs[::21], lambda _, *waves: extract(*(w * 10**-1.5 for w in waves)))
+    row("Enrollment in a measured room", pairs[::3], in_a_room)
+    row("After 12 s of other speech", pairs[::7], after(12))
+    row("After 10 minutes of other speech", pairs[:1], after(600))
+    mixtures = {pair.id: read_entry(pair.mixture) for pair in pairs[::2]}
+    levels = [level_db(extract(wave, read_entry(absent[name])), wave) for name, wave in mixtures.items()]
+    print(
+        f"\nWith an absent speaker enrolled, the median level of {len(levels)} is {np.median(levels):.1f} dB."
+    )
+
+
+if __name__ == "__main__":
+    main()
