@@ -91,7 +91,7 @@ def test_a_sherpa_denoiser_keeps_length_and_timing(tmp_path):
 
 def test_a_file_that_sherpa_would_abort_on_is_refused(tmp_path):
     (tmp_path / "text.onnx").write_text("<html>not found</html>")
-    for name, cause in {"text": "not an ONNX", "other": "not a GTCRN", "missing": "No such file"}.items():
+    for name, cause in {"text": "not an ONNX", "other": "not a GTCRN", "missing": "no such file"}.items():
         write_gtcrn_lookalike(tmp_path / "other.onnx", model_type="vits")
         with pytest.raises(InputError, match=cause):
             load("sherpa", tmp_path / f"{name}.onnx")

@@ -10,6 +10,7 @@ from google.protobuf.message import DecodeError
 from espnet2_realtse.audio import SAMPLE_RATE, Wave, resample
 from espnet2_realtse.errors import InputError
 from espnet2_realtse.files import file_digest
+from espnet2_realtse.pretrained.download import local_path
 from espnet2_realtse.pretrained.enhancers.base import EnhancerConfig, ModelEnhancer
 
 FAMILIES = ("gtcrn", "dpdfnet")
@@ -31,7 +32,7 @@ def _family(path: Path) -> str:
 
 class SherpaEnhancer(ModelEnhancer):
     def __init__(self, config: EnhancerConfig) -> None:
-        path = Path(str(config.model)).expanduser()
+        path = local_path(str(config.model))
         settings = sherpa_onnx.OfflineSpeechDenoiserConfig()
         getattr(settings.model, _family(path)).model = str(path)
         super().__init__(config, file_digest(path))

@@ -4,9 +4,10 @@
 extractor: bsrnn
 
 targets:
-  # The report's enhancer is ClearerVoice. This stand-in is at
-  # https://github.com/k2-fsa/sherpa-onnx/releases/download/speech-enhancement-models/gtcrn_simple.onnx
-  enhancer: {kind: sherpa, model: downloads/gtcrn_simple.onnx}
+  # The report's enhancer is ClearerVoice. GTCRN stands in for it.
+  enhancer:
+    kind: sherpa
+    model: https://github.com/k2-fsa/sherpa-onnx/releases/download/speech-enhancement-models/gtcrn_simple.onnx
   mirror: true
   cleaning: {}
   projection: {}

@@ -7,9 +7,10 @@ mixing:
 targets:
   mirror: true
   # The paper's enhancer is RE-USE, whose weights are for research only; give its output as
-  # {kind: folder, model: FOLDER}. This stand-in is at
-  # https://github.com/k2-fsa/sherpa-onnx/releases/download/speech-enhancement-models/gtcrn_simple.onnx
-  enhancer: {kind: sherpa, model: downloads/gtcrn_simple.onnx}
+  # {kind: folder, model: FOLDER}. GTCRN stands in for it.
+  enhancer:
+    kind: sherpa
+    model: https://github.com/k2-fsa/sherpa-onnx/releases/download/speech-enhancement-models/gtcrn_simple.onnx
 
 optim: adamw
 optim_conf: {lr: 1e-3, weight_decay: 0.1}

@@ -7,7 +7,9 @@ optim: adam
 optim_conf: {lr: 5e-4, weight_decay: 0}
 
 fusion:
-  enhancer: {kind: sherpa, model: downloads/gtcrn_simple.onnx}  # the paper's is RE-USE
+  enhancer:  # the paper's is RE-USE
+    kind: sherpa
+    model: https://github.com/k2-fsa/sherpa-onnx/releases/download/speech-enhancement-models/gtcrn_simple.onnx
   w: 0.9
   rho: 0.35
   search: null  # ovrl, p808 or si_snr chooses w and rho on the validation pairs
