@@ -30,6 +30,15 @@ separate = SeparateSpeech(model_file={str(STARTER / "model.pth")!r})
 soundfile.write("stock.wav", separate(mixture, fs=16000, enroll_ref1=enrollment)[0][0], 16000)
 """
 
+# A child's peak memory starts at its parent's, so a small process stands between us and the command.
+LAUNCHER = """
+import resource, subprocess, sys
+
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+"""
+
 
 class Usage(NamedTuple):
     seconds: float
@@ -38,11 +47,8 @@ class Usage(NamedTuple):
 
 def run(folder: str, *command: str) -> Usage:
     one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    process = subprocess.Popen(command, cwd=folder, env=one_thread, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise subprocess.CalledProcessError(status, command)
-    return Usage(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+    launch = [sys.executable, "-c", LAUNCHER, *command]
+    return Usage(*map(float, subprocess.check_output(launch, cwd=folder, env=one_thread).split()))
 
 
 def wall_seconds(threads: int, mixture: np.ndarray) -> float:
