@@ -5,7 +5,7 @@ use, so that whoever runs no kernel does not import numba.
 """
 
 import contextlib
-import importlib
+import importlib.util
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -72,6 +72,6 @@ def fit_training(x: Tensor, *widths: int) -> bool:
 
 
 def __getattr__(name: str) -> Any:
-    if name.startswith("_"):
+    if name.startswith("_") or not importlib.util.find_spec(f"{__name__}.{name}"):
         raise AttributeError(name)
     return importlib.import_module(f"{__name__}.{name}")

@@ -28,4 +28,5 @@ for extractor in "$@"; do
     ./run.sh --ngpu 0 --stage 1 --stop_stage 8 --python "${python}" --judges judges.yaml \
         --enh_tag "${extractor}" --enh_args "--extractor ${extractor} --extractor_conf '${sizes}' ${tiny}"
     ls "exp/${extractor}"/{RESULTS.md,scores.json,report.html,audit.json,model.zip,onnx/step.onnx}
+    [ "${extractor}" != swiftnet ] || grep lookahead_ms "exp/${extractor}/latency.json"
 done
