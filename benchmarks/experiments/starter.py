@@ -1,4 +1,4 @@
-"""Print how a model holds up on `data/test_pairs` when conditions change, for docs/starter.md."""
+"""Print how a model holds up on `data/test_pairs` when conditions change, for its card."""
 
 import argparse
 from collections.abc import Callable, Sequence

@@ -1,5 +1,5 @@
-# The starter model that ships in the package: a small SwiftNet-Lookahead for 17 minutes of one H100.
-# docs/starter.md says why each setting is as it is.
+# The starter model that ships in the package: a small SwiftNet-Lookahead for 18 minutes of one GPU.
+# Its card is espnet2_realtse/starter/README.md, and docs/results.md compares the cues and the optimisers.
 extractor: swiftnet
 extractor_conf:
   window: 512
@@ -43,10 +43,10 @@ mixing:
   colour_db: 4
 valid_pairs: 192
 
-max_minutes: 17
+max_minutes: 17.8
 num_iters_per_epoch: 1500
 batch_size: 24
-num_workers: 6
+num_workers: 5
 use_amp: true
 optim: muon
 optim_conf: {lr: 3e-3, weight_decay: 0.05}
