@@ -16,7 +16,7 @@ from espnet2_realtse.models.base import Cue, Extractor, State
 from espnet2_realtse.models.conditioners import Conditioner
 
 _ONLINE_STEP = to_samples(8)  # long enough for a model to spread over threads
-_MOST_FEATURES = 30e6  # a few such maps are alive at once, and the process should stay under 2 GB
+_MOST_FEATURES = 25e6  # a few such maps are alive at once, and the process should stay under 2 GB
 _ONLINE_THREADS, _OFFLINE_THREADS = 4, 2  # the most by default, since each keeps a heap of its own
 
 
