@@ -13,6 +13,10 @@ TOPICS = [
 ]
 
 
+def _figure(value: float) -> str:
+    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("topics", nargs="*", metavar="TOPIC", help=f"of {', '.join(TOPICS)}; default: all")
@@ -22,8 +26,8 @@ def main() -> None:
         torch.set_num_threads(1)
         with threadpool_limits(1):
             for row in module.measure():
-                plain, ratio = (f"{row.plain:.3g}", f"{row.plain / row.ours:.1f}") if row.plain else ("", "")
-                print(f"| {row.work} | {row.unit} | {plain} | {row.ours:.3g} | {ratio} |", flush=True)
+                plain, ratio = (_figure(row.plain), f"{row.plain / row.ours:.1f}") if row.plain else ("", "")
+                print(f"| {row.work} | {row.unit} | {plain} | {_figure(row.ours)} | {ratio} |", flush=True)
 
 
 if __name__ == "__main__":
