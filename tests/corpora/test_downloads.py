@@ -78,7 +78,9 @@ def test_only_the_wanted_members_are_unpacked(site, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "content", [b"<html>", tarball({"a": bytes(range(256)) * 9})[:-60], tarball({"../a": b"1"})]
+    "content",
+    [b"<html>", tarball({"a": bytes(range(256)) * 9})[:-60], tarball({"../a": b"1"})],
+    ids=["page", "cut", "escaping"],
 )
 def test_a_damaged_archive_leaves_no_corpus(site, tmp_path, content):
     site.files["/a.tar.gz"] = content
