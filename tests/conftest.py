@@ -1,3 +1,5 @@
+import gc
+import os
 from pathlib import Path
 
 import hypothesis
@@ -5,6 +7,9 @@ import pytest
 
 hypothesis.settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True)
 hypothesis.settings.load_profile("quick")
+
+# A forked child must not finalise what it inherited: an onnxruntime session would wait for its lost threads.
+os.register_at_fork(after_in_child=gc.freeze)
 
 ROOT = Path(__file__).resolve().parent.parent
 

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import signal
 import traceback
 from dataclasses import dataclass
 from pathlib import Path
@@ -99,6 +100,7 @@ def fork(work):
     if pid := os.fork():
         return lambda: os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
     try:
+        signal.alarm(300)  # so that a stuck child fails its test instead of stalling the suite
         work()
         os._exit(0)
     except BaseException:

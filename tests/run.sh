@@ -29,4 +29,10 @@ if [ $# -eq 0 ]; then
 fi
 
 # One thread in each worker: the models under test are too small to gain from more.
-OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile "$@"
+export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+pytest=(pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile)
+[ $# -eq 0 ] || exec "${pytest[@]}" "$@"
+
+# The recipe's tests fork, so they get processes in which no other test has started threads.
+"${pytest[@]}" tests/recipe
+"${pytest[@]}" --ignore=tests/recipe
