@@ -9,7 +9,7 @@ import contextlib
 import itertools
 import operator
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +18,21 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.caching import FunctionCache
+from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from espnet2_realtse.layers.kernels import LANES
 
-_FINGERPRINT = zlib.crc32(Path(__file__).read_bytes())
+FEATURES = {
+    name[1:] for name in cpu_target.target_context.codegen().magic_tuple()[2].split(",") if "+" in name
+}
+"""Of the processor that numba compiles for, by LLVM's names."""
+
+REGISTER = 16 if "avx512bw" in FEATURES else 8
+"""32-bit numbers in its widest register. Narrower processors split each vector."""
+
+_FINGERPRINT = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 
 # Kernels allocate nothing, and so do without numba's reference counts.
 _OPTIONS = {
@@ -35,6 +44,9 @@ _OPTIONS = {
 
 inline = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
 """For the helpers of a kernel."""
+
+routine = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
+"""For large helpers, and those that make `scratch`."""
 
 
 class _Cache(FunctionCache):
@@ -48,8 +60,7 @@ class _Cache(FunctionCache):
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, and keep the result beside the source or else in the user's cache folder.
 
-    numba renews a cached kernel when the kernel's own file changes, and the fingerprint adds this file.
-    So a kernel must call nothing from a third one.
+    numba renews a cached kernel when the kernel's own file changes. The fingerprint adds the files beside it.
     """
     function.__qualname__ += f"_{_FINGERPRINT:x}"
     compiled = numba.njit(function, nogil=True, **_OPTIONS)
@@ -104,16 +115,29 @@ def primitive(result: Callable[..., types.Type | None]) -> Callable[[Emitter], C
     return define
 
 
-def shuffle(builder: ir.IRBuilder, vector: ir.Value, lanes: list[int]) -> ir.Value:
-    return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), len(lanes))(lanes))
+def shuffle(builder: ir.IRBuilder, vector: ir.Value, lanes: Sequence[int]) -> ir.Value:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), len(lanes))(list(lanes)))
+
+
+def join(builder: ir.IRBuilder, vectors: list[ir.Value]) -> ir.Value:
+    """One vector from several of one size."""
+    size, count = vectors[0].type.count, len(vectors)
+    while len(vectors) > 1:
+        both = ir.VectorType(ir.IntType(32), 2 * vectors[0].type.count)
+        pairs = itertools.zip_longest(vectors[::2], vectors[1::2], fillvalue=vectors[0])
+        vectors = [builder.shuffle_vector(a, b, both(list(range(both.count)))) for a, b in pairs]
+    return shuffle(builder, vectors[0], range(size * count))
+
+
+def splat(builder: ir.IRBuilder, number: ir.Value, count: int) -> ir.Value:
+    empty = ir.VectorType(number.type, count)(ir.Undefined)
+    return shuffle(builder, builder.insert_element(empty, number, ir.IntType(32)(0)), [0] * count)
 
 
 def as_vector(context: Any, builder: ir.IRBuilder, value: ir.Value, kind: Any, like: VectorType) -> ir.Value:
     if isinstance(kind, VectorType):
         return value
-    empty = context.get_value_type(like)(ir.Undefined)
-    number = context.cast(builder, value, kind, like.element)
-    return shuffle(builder, builder.insert_element(empty, number, ir.IntType(32)(0)), [0] * like.count)
+    return splat(builder, context.cast(builder, value, kind, like.element), like.count)
 
 
 def _operands(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> list[ir.Value]:
@@ -127,9 +151,10 @@ def _first_vector(*kinds: types.Type) -> VectorType | None:
 
 def _define_operator(name: str, instruction: str) -> None:
     def lower(context: Any, builder: ir.IRBuilder, signature: Any, values: list[ir.Value]) -> ir.Value:
-        return getattr(builder, instruction)(
-            *_operands(context, builder, signature, values), flags=["contract"]
-        )
+        operands = _operands(context, builder, signature, values)
+        if signature.return_type.element in types.integer_domain:
+            return getattr(builder, name)(*operands)
+        return getattr(builder, instruction)(*operands, flags=["contract"])
 
     for function in (getattr(operator, name), getattr(operator, f"i{name}")):
         type_callable(function)(lambda context: lambda a, b: _first_vector(a, b))
@@ -167,6 +192,11 @@ def loader(count: int) -> Callable[..., Vector]:
 
 
 load = loader(LANES)
+
+
+def zeros(element: types.Number, count: int) -> Callable[[], Vector]:
+    kind = VectorType(element, count)
+    return primitive(lambda: kind)(lambda context, builder, signature: context.get_value_type(kind)(None))
 
 
 @primitive(lambda *kinds: types.none)
@@ -217,9 +247,15 @@ def if_above(context: Any, builder: ir.IRBuilder, signature: Any, *values: ir.Va
 def total(context: Any, builder: ir.IRBuilder, signature: Any, vector: ir.Value) -> ir.Value:
     """The sum of the lanes."""
     while (count := vector.type.count) > 1:
-        halves = (shuffle(builder, vector, list(range(at, at + count // 2))) for at in (0, count // 2))
+        halves = (shuffle(builder, vector, range(at, at + count // 2)) for at in (0, count // 2))
         vector = builder.fadd(*halves)
     return builder.extract_element(vector, ir.IntType(32)(0))
+
+
+@primitive(_first_vector)
+def sqrt(context: Any, builder: ir.IRBuilder, signature: Any, x: ir.Value) -> ir.Value:
+    kind, name = ir.FunctionType(x.type, [x.type]), f"llvm.sqrt.v{x.type.count}f32"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [x])
 
 
 ROUNDER = 1.5 * 2**23

@@ -1,0 +1,224 @@
+"""The innermost step of the int16 products: a tile of a few rows times a panel of 16 columns.
+
+Each row and each column is scaled to the same Euclidean length and rounded. By the Cauchy-Schwarz inequality
+no sum can then overflow 32 bits, and the error lies about 70 dB down. Sixteen inputs make a chunk of eight
+32-bit words, where word i holds the inputs i and i + 8. Tiles and panels are int32 arrays that start with a
+header: for each row or column, the float32 that one integer step stands for, and minus its surplus.
+
+Without VNNI, each multiplication needs an addition, and the additions get in the multipliers' way. The inner
+product of Winograd (1968) needs half the multipliers: for the words a and b of a row and v and w of a column,
+av + bw = (a + w)(b + v) - ab - vw. The surplus is the sum of all ab, or of all vw.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+
+from espnet2_realtse.layers.kernels import PANEL
+from espnet2_realtse.layers.kernels.arrays import Array
+from espnet2_realtse.layers.kernels.simd import (
+    FEATURES,
+    REGISTER,
+    ROUNDER,
+    Vector,
+    VectorType,
+    inline,
+    join,
+    loader,
+    primitive,
+    routine,
+    shuffle,
+    splat,
+    sqrt,
+    store,
+    zeros,
+)
+
+binding.initialize_native_asmparser()
+
+WINOGRAD = not FEATURES & {"avx512vnni", "avxvnni"}
+ROWS = 12 if REGISTER == 16 else 4 if WINOGRAD else 6
+"""In a tile: as many as leave registers for the operands, beside the sums."""
+
+WORDS = PANEL // 2
+TINY = 1e-30
+"""Added to a squared length, so that zeros can be scaled too."""
+
+_LENGTH = 16000  # A row's number plus a column's must fit 16 bits.
+_HALF = WORDS // 2  # From a word a to its b.
+_STEPS = [(i, i + _HALF) for i in range(_HALF)] if WINOGRAD else [(i,) for i in range(WORDS)]
+_INT16, _INT32, _index = ir.IntType(16), ir.IntType(32), cgutils.intp_t
+
+
+def pack_panels(weight: Array, panels: Array) -> None:
+    """From (outputs, inputs), which is overwritten, to (outputs / PANEL, 2 + inputs / 2, PANEL)."""
+    units = np.sqrt(np.einsum("oi,oi->o", weight, weight) + TINY) / _LENGTH
+    np.rint(np.divide(weight, units[:, None], out=weight), out=weight)
+    with np.errstate(invalid="ignore"):  # A weight that is NaN reaches the output through its unit.
+        chunks = weight.astype(np.int32).reshape(len(weight), -1, 2, WORDS)
+    surplus = np.einsum("okhi,okhi->o", chunks[..., :_HALF], chunks[..., _HALF:])
+    words = chunks[:, :, 0] & 0xFFFF | chunks[:, :, 1] << 16
+    panels[:, 0], panels[:, 1] = units.view(np.int32).reshape(-1, PANEL), -surplus.reshape(-1, PANEL)
+    panels[:, 2:] = words.reshape(len(panels), PANEL, -1).swapaxes(1, 2)
+
+
+def dot_words(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
+    """Multiply two vectors of int16, and add neighbours. LLVM knows this as `pmaddwd`."""
+    wide = ir.VectorType(_INT32, a.type.count)
+    products = builder.mul(builder.sext(a, wide), builder.sext(b, wide))
+    return builder.add(*(shuffle(builder, products, range(first, wide.count, 2)) for first in (0, 1)))
+
+
+# Rounding works on long vectors, which hold a few numbers of each of the tile's rows in turn.
+
+
+def _halves(builder: ir.IRBuilder, x: ir.Value) -> list[ir.Value]:
+    """The first and the second half of each row."""
+    half = x.type.count // ROWS // 2
+    return [shuffle(builder, x, [i for i in range(x.type.count) if i // half % 2 == side]) for side in (0, 1)]
+
+
+@primitive(lambda x, starts, offset: VectorType(types.float32, ROWS * WORDS))
+def _gather(context: Any, builder: ir.IRBuilder, signature: Any, *values: ir.Value) -> ir.Value:
+    x, starts = (context.make_array(signature.args[i])(context, builder, values[i]).data for i in (0, 1))
+    base, pointer = builder.gep(x, [values[2]]), ir.VectorType(ir.FloatType(), WORDS).as_pointer()
+    rows = (builder.gep(base, [builder.load(builder.gep(starts, [_index(row)]))]) for row in range(ROWS))
+    return join(builder, [builder.load(builder.bitcast(row, pointer), align=4) for row in rows])
+
+
+@primitive(lambda x: VectorType(x.element, ROWS))
+def _row_totals(context: Any, builder: ir.IRBuilder, signature: Any, x: ir.Value) -> ir.Value:
+    while x.type.count > ROWS:
+        x = (builder.add if x.type.element == _INT32 else builder.fadd)(*_halves(builder, x))
+    return x
+
+
+@primitive(lambda x: VectorType(types.float32, ROWS * WORDS))
+def _along_rows(context: Any, builder: ir.IRBuilder, signature: Any, x: ir.Value) -> ir.Value:
+    return shuffle(builder, x, [i // WORDS for i in range(ROWS * WORDS)])
+
+
+@primitive(lambda words: VectorType(types.float32, words.count))
+def _as_floats(context: Any, builder: ir.IRBuilder, signature: Any, words: ir.Value) -> ir.Value:
+    return builder.bitcast(words, context.get_value_type(signature.return_type))
+
+
+@primitive(lambda low, high: VectorType(types.int32, low.count))
+def _pair_low_bits(context: Any, builder: ir.IRBuilder, signature: Any, *values: ir.Value) -> ir.Value:
+    words = context.get_value_type(signature.return_type)
+    low, high = (builder.bitcast(x, words) for x in values)
+    return builder.or_(builder.and_(low, words(0xFFFF)), builder.shl(high, words(16)))
+
+
+@primitive(lambda sums, chunks: sums)
+def _less_surplus(context: Any, builder: ir.IRBuilder, signature: Any, *values: ir.Value) -> ir.Value:
+    sums, chunks = values
+    a, b = (builder.bitcast(x, ir.VectorType(_INT16, ROWS * WORDS)) for x in _halves(builder, chunks))
+    return builder.sub(sums, dot_words(builder, a, b)) if WINOGRAD else sums
+
+
+_no_squares, _no_surplus = zeros(types.float32, ROWS * WORDS), zeros(types.int32, ROWS * _HALF)
+_load_header = loader(ROWS)
+
+
+@inline
+def _gather_chunks(x: Array, starts: Array, k: int) -> tuple[Vector, Vector]:
+    return _gather(x, starts, k * PANEL), _gather(x, starts, k * PANEL + WORDS)
+
+
+@inline
+def tile_size(inputs: int) -> int:
+    """In words. After the header come the chunks, and in each chunk the rows."""
+    return ROWS * (WORDS + inputs // 2)
+
+
+@routine
+def round_tiles(x: Array, starts: Array, tiles: Array) -> None:
+    """Fill `tiles` with the rows that begin at `starts`, (tiles, ROWS), in the flat `x`."""
+    chunks = tiles.shape[1] // (ROWS * WORDS) - 1
+    for i in range(len(tiles)):
+        squares = _no_squares()
+        for k in range(chunks):
+            low, high = _gather_chunks(x, starts[i], k)
+            squares = squares + low * low + high * high
+        store(sqrt(_row_totals(squares) + TINY) * (1 / _LENGTH), tiles, i, 0)
+    # A loop of its own, or each tile would wait for its square root.
+    for i in range(len(tiles)):
+        scales, surplus = _along_rows(1 / _as_floats(_load_header(tiles, i, 0))), _no_surplus()
+        for k in range(chunks):
+            low, high = _gather_chunks(x, starts[i], k)
+            words = _pair_low_bits(low * scales + ROUNDER, high * scales + ROUNDER)
+            store(words, tiles, i, (k + 1) * ROWS * WORDS)
+            surplus = _less_surplus(surplus, words)
+        store(_row_totals(surplus), tiles, i, ROWS)
+
+
+def _accumulate(
+    builder: ir.IRBuilder, sums: ir.Value, inputs: list[ir.Value], column: list[ir.Value]
+) -> ir.Value:
+    """One step for one register. Left alone, LLVM would split VNNI's instruction, or regroup and spill."""
+    kind, on_x86 = sums.type, "avx2" in FEATURES
+    if on_x86 and not WINOGRAD:
+        code = ("" if "avx512vnni" in FEATURES else "{vex} ") + "vpdpwssd $3, $2, $0"
+        return builder.asm(
+            ir.FunctionType(kind, [kind] * 3), code, "=v,0,v,v", [sums, *inputs, *column], True
+        )
+    factors = [builder.bitcast(x, ir.VectorType(_INT16, 2 * kind.count)) for x in inputs + column]
+    if WINOGRAD:
+        a, b, v, w = factors
+        factors = [builder.add(a, w), builder.add(b, v)]
+    sums = builder.add(sums, dot_words(builder, *factors))
+    return builder.asm(ir.FunctionType(kind, [kind]), "", "=v,0", [sums], True) if on_x86 else sums
+
+
+def _of_row(builder: ir.IRBuilder, rows: ir.Value, word: int, count: int = PANEL) -> ir.Value:
+    return splat(builder, builder.load(builder.gep(rows, [_index(word)])), count)
+
+
+def _of_columns(builder: ir.IRBuilder, columns: ir.Value, word: int, count: int = PANEL) -> ir.Value:
+    pointer = ir.VectorType(_INT32, count).as_pointer()
+    return builder.load(builder.bitcast(builder.gep(columns, [_index(word)]), pointer), align=4)
+
+
+def emit_sums(
+    builder: ir.IRBuilder, rows: ir.Value, stride: ir.Value, columns: ir.Value, chunks: ir.Value,
+    initial: list[ir.Value],
+) -> list[ir.Value]:  # fmt: skip
+    """Add its products, and any surplus, to each row's `initial` sums. `stride` words lie between chunks."""
+    parts = range(0, PANEL, REGISTER)
+    sums = [
+        [cgutils.alloca_once_value(builder, shuffle(builder, row, range(n, n + REGISTER))) for n in parts]
+        for row in initial
+    ]
+    with cgutils.for_range(builder, chunks) as loop:
+        rows = builder.gep(rows, [builder.mul(loop.index, stride)])
+        columns = builder.gep(columns, [builder.mul(loop.index, _index(WORDS * PANEL))])
+        for step in _STEPS:
+            weights = [[_of_columns(builder, columns, i * PANEL + n, REGISTER) for i in step] for n in parts]
+            for row, places in enumerate(sums):
+                inputs = [_of_row(builder, rows, row * WORDS + i, REGISTER) for i in step]
+                for place, column in zip(places, weights, strict=True):
+                    builder.store(_accumulate(builder, builder.load(place), inputs, column), place)
+    return [join(builder, [builder.load(place) for place in places]) for places in sums]
+
+
+@primitive(lambda tile, panel: types.UniTuple(VectorType(types.float32, PANEL), ROWS))
+def multiply_tile(context: Any, builder: ir.IRBuilder, signature: Any, *values: ir.Value) -> ir.Value:
+    """`multiply_tile(tile, panel)`: each row's products with the columns, as floats."""
+    tile, panel = (context.make_array(signature.args[i])(context, builder, values[i]) for i in (0, 1))
+    initial = [ir.VectorType(_INT32, PANEL)(None)] * ROWS
+    if WINOGRAD:
+        surplus = _of_columns(builder, panel.data, PANEL)
+        initial = [builder.add(_of_row(builder, tile.data, ROWS + row), surplus) for row in range(ROWS)]
+    stride, chunks = _index(ROWS * WORDS), builder.udiv(builder.extract_value(panel.shape, 0), _index(WORDS))
+    rows, columns = builder.gep(tile.data, [stride]), builder.gep(panel.data, [_index(2 * PANEL)])
+    floats, products = ir.VectorType(ir.FloatType(), PANEL), []
+    for row, sums in enumerate(emit_sums(builder, rows, stride, columns, chunks, initial)):
+        product = builder.sitofp(sums, floats)
+        for unit in (_of_columns(builder, panel.data, 0), _of_row(builder, tile.data, row)):
+            product = builder.fmul(product, builder.bitcast(unit, floats), flags=["contract"])
+        products.append(product)
+    return context.make_tuple(builder, signature.return_type, products)
