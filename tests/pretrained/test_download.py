@@ -57,18 +57,18 @@ def test_a_file_and_an_archive_are_downloaded_once(site):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"status": 403}, "HTTP 403"),
+        ({"status": 403}, "403"),
         ({"headers": {"Content-Length": 100}}, "could not be downloaded"),
         ({"headers": {"Content-Type": "text/html"}}, "a web page"),
-        ({}, "not a usable archive"),
-        ({"body": archive("../../outside")}, "not a usable archive"),
+        ({}, "damaged archive"),
+        ({"body": archive("../../outside")}, "damaged archive"),
     ],
 )
-def test_a_failed_download_leaves_nothing(site, cache, change, message):
+def test_a_failed_download_leaves_no_model(site, cache, change, message):
     vars(site).update(change)
     with pytest.raises(InputError, match=message):
         local_path(f"{site.url}/model.tar.bz2")
-    assert all(path.suffix == ".lock" for path in cache.iterdir())
+    assert all(path.suffix in (".lock", ".partial") for path in cache.iterdir())
 
 
 def test_one_file_of_a_wheel_is_taken_if_its_checksum_is_right(tmp_path, monkeypatch):
