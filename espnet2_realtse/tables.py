@@ -15,6 +15,11 @@ TITLE_LINES = 20  # the header is looked for this far down
 
 # A spreadsheet would run a cell that starts so. An apostrophe in front keeps it text.
 _FORMULA = r"[=+\-@]"
+# Most TSV files have no quoting, so a quotation mark that opens a transcript is part of it. A cell is quoted
+# only if the marks enclose all of it, and no tab. It may then hold line breaks.
+_QUOTED = r'"(?:[^"\t]|"")*+"'
+_TSV_CELL = rf"(?:{_QUOTED}(?![^\t\n])|[^\t\n]*+)"
+_TSV_RECORD = re.compile(rf"{_TSV_CELL}(?:\t{_TSV_CELL})*+\n?")
 
 
 def _column_name(cell: str) -> str:
@@ -22,15 +27,16 @@ def _column_name(cell: str) -> str:
 
 
 def _unquote(cell: str) -> str:
-    return cell[1:-1].replace('""', '"') if re.fullmatch(r'"([^"]|"")*"', cell) else cell
+    return cell[1:-1].replace('""', '"') if re.fullmatch(_QUOTED, cell) else cell
 
 
 def _records(lines: Sequence[str], separator: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
     """Yield (last line number, cells)."""
     if separator == "\t":
-        # Most TSV files have no quoting, so a quotation mark that opens a transcript is part of it.
-        for number, line in enumerate(lines, 1):
-            yield number, [_unquote(cell) for cell in line.rstrip("\n").split("\t")]
+        number = 0
+        for record in _TSV_RECORD.findall("".join(lines)):
+            number += record.count("\n", 0, -1) + 1
+            yield number, [_unquote(cell) for cell in record.rstrip("\n").split("\t")]
     else:
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
         for cells in reader:

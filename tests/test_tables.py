@@ -30,6 +30,13 @@ def test_a_quotation_mark_in_a_tab_separated_transcript_is_text(tmp_path):
     assert [row["full_text"] for row in rows] == ['"Stop, he said', '"No" she said']
 
 
+def test_a_spreadsheets_line_break_in_a_tab_separated_cell_is_text(tmp_path):
+    rows = read(tmp_path, 'id\tfull_text\n1\t"Stop,\nhe said ""no"""\n2\t"Go\n3\tgone"\n')
+    assert [row["full_text"] for row in rows] == ['Stop,\nhe said "no"', '"Go', 'gone"']
+    with pytest.raises(InputError, match=r"t\.csv:4: has more cells"):
+        read(tmp_path, 'id\tfull_text\n1\t"a\nb"\n2\ta\tb\n')
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
