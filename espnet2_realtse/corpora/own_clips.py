@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from espnet2_realtse.corpora.listing import absolute, stem, walk
 from espnet2_realtse.corpora.records import SPLITS, Clip, Corpus, Word
@@ -29,6 +29,11 @@ def listed_path(cell: str, table: Path) -> str:
     return absolute(cell.replace("\\", "/"), table.parent)
 
 
+def _top_folder(cell: str) -> str:
+    path = PureWindowsPath(cell)  # it takes either kind of slash
+    return "" if path.anchor else "".join(path.parent.parts[:1])
+
+
 def language_of(name: str, text: str, source: object) -> str:
     """The language decides how words are counted, so a misspelt one must not pass."""
     code = language_code(name) if name else language_of_text(text)
@@ -50,6 +55,7 @@ def read_manifest(path: Path, corpus: Corpus, required: Sequence[str]) -> list[C
         entry, text = listed_path(row["path"], path), row.get("transcript") or row.get("text", "")
         language = language_of(row.get("language", ""), text, path) if text or row.get("language") else ""
         clip = Clip(entry, stem(entry), row.get("speaker", ""), language, text, splits[label])
+        clip.part = row.get("corpus") or _top_folder(row["path"])
         if (first := clips.setdefault(entry, clip)) is not clip:
             if (first.speaker, first.split) != (clip.speaker, clip.split):
                 raise InputError(f"{path}: {row['path']} is listed twice, with another speaker or split")

@@ -40,6 +40,7 @@ class Clip:
     split: str | None = None  # None: stage 1 chooses
     words: Sequence[Word] = ()
     seconds: float = 0.0
+    part: str = ""  # of a collection whose speech comes from several corpora
 
     @property
     def group(self) -> str:

@@ -43,7 +43,7 @@ class Directory:
         key = self.unused_id("wav.scp", f"{speaker or corpus}-{safe_name(clip.name)}")
         self.tables["wav.scp"][key] = clip.entry
         self.tables["utt2dur"][key] = str(round(clip.seconds, 6))
-        self.tables["utt2corpus"][key] = corpus
+        self.tables["utt2corpus"][key] = f"{corpus}/{safe_name(clip.part)}" if clip.part else corpus
         self.add_utterance(key, speaker or key, clip.text)
         if speaker:
             self.tables["utt2lang"][key] = clip.language or "en"

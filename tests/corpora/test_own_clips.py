@@ -138,3 +138,10 @@ def test_noise_and_rooms_are_split_by_file(tmp_path, prepare):
     for kind in ("_noise", "_rir"):
         assert [len(read_table(data / f"{s}{kind}/wav.scp")) for s in ("train", "dev", "test")] == [8, 1, 1]
     assert everywhere(data, "wav.scp", "_noise")["own-phone"].endswith("phone.m4a.flac")
+
+
+def test_a_manifest_tells_the_corpora_of_its_speech_apart(tmp_path, prepare):
+    root = speaker_folders(tmp_path / "voices")
+    rows = ["voice0/0.wav\ta\t", "./voice1/0.wav\tb\tphone calls", f"{root}/voice2/0.wav\tc\t"]
+    data = prepare(OWN_SPEECH=manifest(root, [*rows, "voice0/1.wav\td\t"], "path\tspeaker\tcorpus"))
+    assert set(everywhere(data, "utt2corpus").values()) == {"own", "own/phone_calls", "own/voice0"}
