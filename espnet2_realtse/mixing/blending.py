@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from espnet2_realtse.audio import Wave, to_samples
-from espnet2_realtse.mixing.acoustics import Acoustics, Drawn, amplitude, peak, power
-from espnet2_realtse.mixing.clips import Clip, Redraw, activity, fade, gather, repeat
+from espnet2_realtse.mixing.acoustics import Acoustics, Drawn, amplitude, convolve, draw_colour, peak, power
+from espnet2_realtse.mixing.clips import Clip, Redraw, Speech, activity, fade, gather, repeat
 from espnet2_realtse.mixing.config import MixingConfig
 from espnet2_realtse.mixing.pool import pick
 
@@ -16,6 +16,20 @@ type Turns = list[tuple[int, int]]  # start and end, in samples
 PEAK = 0.9
 SHORTEST_PART = 0.3  # of the mixture, for a source that overlaps in part
 LONGEST_UTTERANCE = to_samples(30)  # in a test pair, as in REAL-T
+
+
+class Voice(NamedTuple):
+    """What makes a new speaker of a recorded one. It holds for the target and the enrollment alike."""
+
+    speed: float = 1.0
+    colour: Wave | None = None
+
+    def speak(self, clips: Iterator[Clip], length: int, rng: np.random.Generator) -> Speech:
+        views, cuts = gather(clips, length, rng, self.speed)
+        return Speech(views if self.colour is None else convolve(views, [self.colour] * len(views)), cuts)
+
+
+AS_RECORDED = Voice()
 
 
 class Source(NamedTuple):
@@ -33,6 +47,10 @@ class Blender:
         """How many people speak."""
         return min(pick(self.config.speaker_weights, rng) + 1, available)
 
+    def draw_voice(self, rng: np.random.Generator) -> Voice:
+        factors, decibels = self.config.speed_factors, self.config.voice_colour_db
+        return Voice(factors[rng.integers(len(factors))], draw_colour(decibels, rng) if decibels else None)
+
     def draw_overlap(
         self, count: int, first: Clip | None, rng: np.random.Generator
     ) -> tuple[int, list[Turns]]:
@@ -47,12 +65,17 @@ class Blender:
         return length, turns
 
     def place(
-        self, clips: Iterator[Clip], turns: Turns, length: int, rng: np.random.Generator, speed: float = 1.0
+        self,
+        clips: Iterator[Clip],
+        turns: Turns,
+        length: int,
+        rng: np.random.Generator,
+        voice: Voice = AS_RECORDED,
     ) -> Source:
         """Fill one speaker's turns with speech from `clips`."""
         spoken = sum(end - start for start, end in turns)
         pad = self.config.short_clips == "pad" and len(turns) == 1
-        speech, cuts = gather(iter([next(clips)]) if pad else clips, spoken, rng, speed)
+        speech, cuts = voice.speak(iter([next(clips)]) if pad else clips, spoken, rng)
         if pad:
             spoken = speech.shape[1]
             start = int(rng.integers(turns[0][0], turns[0][1] - spoken + 1))
@@ -96,11 +119,11 @@ class Blender:
         return mixture * factor, factor
 
     def enroll(
-        self, clips: Iterator[Clip], degrade: bool, rng: np.random.Generator, speed: float = 1.0
+        self, clips: Iterator[Clip], degrade: bool, rng: np.random.Generator, voice: Voice = AS_RECORDED
     ) -> tuple[Wave, Drawn]:
         """Join clips up to a drawn length. Too little speech is looped, but only up to the lower bound."""
         settings = self.config.enrollment
-        speech, cuts = gather(clips, to_samples(rng.uniform(*settings.seconds)), rng, speed)
+        speech, cuts = voice.speak(clips, to_samples(rng.uniform(*settings.seconds)), rng)
         speech = repeat(speech, to_samples(settings.seconds[0]))
         drawn: Drawn = {"cuts": cuts}
         wave = noisy = speech[0]

@@ -47,19 +47,18 @@ class SimulatedRoutes:
         else:
             length, turns = blender.draw_overlap(count, first, rng)
 
-        factor_index = int(rng.integers(len(config.speed_factors)))
-        own_speed = config.speed_factors[factor_index]
+        own_voice = blender.draw_voice(rng)
         speakers = [enrolled] * present + self._draw_others(enrolled, len(turns) - present, rng)
         sources = []
         for speaker, spoken in zip(speakers, turns, strict=True):
             if speaker == enrolled:
-                rows, speed = own[:-1], own_speed  # one utterance is always left for the enrollment
+                rows, voice = own[:-1], own_voice  # one utterance is always left for the enrollment
             else:
-                rows, speed = self._shuffled(speaker, rng), float(rng.choice(config.speed_factors))
-            sources.append(blender.place(map(speech.__getitem__, rows), spoken, length, rng, speed))
-            sources[-1].drawn.update(speaker=speech.speakers[speaker], speed=speed)
+                rows, voice = self._shuffled(speaker, rng), blender.draw_voice(rng)
+            sources.append(blender.place(map(speech.__getitem__, rows), spoken, length, rng, voice))
+            sources[-1].drawn.update(speaker=speech.speakers[speaker], speed=voice.speed)
 
-        drawn: Drawn = {"speaker": speech.speakers[enrolled], "speed": own_speed}
+        drawn: Drawn = {"speaker": speech.speakers[enrolled], "speed": own_voice.speed}
         dry = np.concatenate([source.views for source in sources])
         images, target = blender.acoustics.transmit(dry, config.mixture, config.room.target, rng, drawn)
         mixture, factor = blender.mix(images, sources, True, rng, drawn)
@@ -67,7 +66,7 @@ class SimulatedRoutes:
 
         unused = own[len(sources[0].drawn["cuts"]) if present else 0 :]
         enrollment, drawn["enrollment"] = blender.enroll(
-            map(speech.__getitem__, unused), True, rng, own_speed
+            map(speech.__getitem__, unused), True, rng, own_voice
         )
-        voice = enrolled * len(config.speed_factors) + factor_index
-        return Example(mixture, enrollment, target, target, route, False, present, voice, drawn)
+        label = enrolled * len(config.speed_factors) + config.speed_factors.index(own_voice.speed)
+        return Example(mixture, enrollment, target, target, route, False, present, label, drawn)

@@ -4,8 +4,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.signal import welch
 
 from espnet2_realtse.errors import InputError
+from espnet2_realtse.mixing import MixingConfig
+from espnet2_realtse.mixing.acoustics import Acoustics
+from espnet2_realtse.mixing.blending import Blender
+from espnet2_realtse.mixing.clips import Clip
 from tests.mixing.material import PITCHES, band_power, decibels, hum, pitch_of, write_pool
 from tests.signals import agreement_db
 
@@ -176,3 +181,19 @@ def test_silent_files_are_passed_over_and_only_silence_is_refused(draw, sources,
     silent = write_pool(tmp_path / "all", {key: 0 * wave for key, wave in clips.items()})
     with pytest.raises(InputError, match=r"no usable audio .* [abc]-[01] is silent"):
         draw(1, sources=replace(sources, speech=silent))
+
+
+def test_a_voice_has_one_colour_in_the_target_and_the_enrollment():
+    config = MixingConfig(voice_colour_db=12)
+    blender = Blender(config, Acoustics(config, None, None))
+    rng, noise = np.random.default_rng(0), np.random.default_rng(1).normal(size=48000).astype(np.float32)
+    clip = Clip("noise", ("",), 0, 3, reader=lambda *_: noise)
+    voices = [blender.draw_voice(rng) for _ in range(2)]
+
+    def colour(wave):
+        decibels = 10 * np.log10(welch(wave, nperseg=64)[1][1:-1])
+        return decibels - decibels.mean()
+
+    target = colour(blender.place(iter([clip]), [(0, 48000)], 48000, rng, voices[0]).views[0])
+    same, other = (colour(blender.enroll(iter([clip]), False, rng, voice)[0]) for voice in voices)
+    assert np.abs(same - target).max() < 0.5 < 3 < np.abs(other - target).max()
