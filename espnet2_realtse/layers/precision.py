@@ -31,6 +31,11 @@ def resolve_precision(name: str, device: torch.device | str) -> str:
     return "int16" if on_cpu and torch.cpu._is_avx2_supported() else "float32"
 
 
+def fine_precision(device: torch.device | str) -> str:
+    """The fastest precision whose rounding shows in no score: int16 where it pays, and else float32."""
+    return "float32" if resolve_precision("auto", device) == "float32" else "int16"
+
+
 @contextlib.contextmanager
 def computing(precision: str, device: torch.device | str) -> Iterator[None]:
     """Run models in this thread at `precision`.

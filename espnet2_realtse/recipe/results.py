@@ -11,6 +11,7 @@ from espnet2_realtse.errors import InputError
 from espnet2_realtse.files import fingerprint, read_json, write_json
 from espnet2_realtse.inference import ExtractSpeech, extract_pairs
 from espnet2_realtse.inference.fusion import FusionConfig, search_on_pairs
+from espnet2_realtse.layers.precision import fine_precision
 from espnet2_realtse.pairs import read_pairs
 from espnet2_realtse.recipe.config import Phase
 from espnet2_realtse.recipe.data import Data
@@ -30,16 +31,25 @@ class System:
     """Holds a folder for each test set."""
     fusion: FusionConfig | None = None
 
-    def load(self, device: str = "cpu") -> ExtractSpeech:
-        # Full precision, as in validation: scores should not depend on the processor.
+    def __getstate__(self) -> dict[str, object]:
+        """A job loads the model itself."""
+        return {name: value for name, value in vars(self).items() if name != "on_cpu"}
+
+    @functools.cached_property
+    def on_cpu(self) -> ExtractSpeech:
+        return self.load("cpu")
+
+    def load(self, device: str) -> ExtractSpeech:
+        # Not bfloat16: scores should not depend on the processor.
+        precision = fine_precision(device)
         return ExtractSpeech.from_pretrained(
-            self.model, device=device, precision="float32", fusion=self.fusion
+            self.model, device=device, precision=precision, fusion=self.fusion
         )
 
 
-def _extract_share(systems: list[System], sets: dict[str, Path], device: str, job: int, jobs: int) -> None:
+def _extract_share(systems: list[System], sets: dict[str, Path], gpu: bool, job: int, jobs: int) -> None:
     for system in systems:
-        extract = system.load(device)
+        extract = system.load("cuda") if gpu else system.on_cpu
         for name, folder in sets.items():
             extract_pairs(extract, read_pairs(folder), system.outputs / name, job, jobs)
 
@@ -61,7 +71,7 @@ class Results:
         if not (self.options.download_model or Path(model).exists()):
             raise InputError(f"{model}: no such file; run stage 4 to its end, or see --enh_exp")
         self.system = System(last.resolve().name, model, exp / "enhanced")
-        self.extractor = self.system.load()
+        self.extractor = self.system.on_cpu
         fusion = data.config.fusion
         keep_only_results_of(exp, fingerprint(self.extractor.identity(), fusion and fusion.model_dump()))
         self.extract = functools.cache(self._extract)
@@ -87,7 +97,7 @@ class Results:
             name = f"{self.system.name} with fusion"
             systems.append(System(name, self.system.model, self.exp / "enhanced_fused", self._fusion(fusion)))
         gpus = int(self.options.gpu_inference)
-        share = functools.partial(_extract_share, systems, self.data.test_sets(), "cuda" if gpus else "cpu")
+        share = functools.partial(_extract_share, systems, self.data.test_sets(), bool(gpus))
         jobs = self.options.inference_nj or self.options.nj
         prefix = launcher("cuda_cmd" if gpus else "decode_cmd", gpus)
         run_jobs(share, jobs, prefix, self.exp / "extract", self.options)

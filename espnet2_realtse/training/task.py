@@ -16,7 +16,7 @@ from espnet2.train.distributed_utils import DistributedOption
 from espnet2_realtse import losses, models
 from espnet2_realtse.datadir import Sources
 from espnet2_realtse.errors import InputError
-from espnet2_realtse.layers.precision import resolve_precision
+from espnet2_realtse.layers.precision import fine_precision
 from espnet2_realtse.mixing import Mixer, MixingConfig
 from espnet2_realtse.training import checkpoints, checks
 from espnet2_realtse.training.batches import FrozenBatches, MixedBatches
@@ -38,8 +38,7 @@ def _mixer(args: argparse.Namespace) -> Mixer:
 def _precision(args: argparse.Namespace) -> str:
     if args.use_amp:
         return "bfloat16"
-    has_kernels = not args.ngpu and resolve_precision("auto", "cpu") != "float32"
-    return "int16" if args.use_int16 and has_kernels else "float32"
+    return fine_precision("cuda" if args.ngpu else "cpu") if args.use_int16 else "float32"
 
 
 class RealTseTask(TargetSpeakerExtractionTask):
