@@ -6,7 +6,8 @@ from torch import Tensor, nn
 from espnet2_realtse.layers.attention import FrameProjection, attend, join_heads
 from espnet2_realtse.layers.memory import in_tiles
 
-TILE_FRAMES = 96
+TILE_FRAMES = 24
+QUERY_FRAMES = 1500
 
 
 class FrameAttention(nn.Module):
@@ -22,21 +23,22 @@ class FrameAttention(nn.Module):
 
     def memorise(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The keys and values of (batch, frames, bins, channels), each (batch, heads, frames, size)."""
+        return self._project(self.key, x), self._project(self.value, x)
 
-        def project(part: FrameProjection) -> Tensor:
-            return in_tiles(lambda tile: part(tile.squeeze(1)), x[:, None], 2, TILE_FRAMES)
-
-        return project(self.key), project(self.value)
+    @staticmethod
+    def _project(part: FrameProjection, x: Tensor) -> Tensor:
+        return in_tiles(lambda tile: part(tile.squeeze(1)), x[:, None], 2, TILE_FRAMES)
 
     def forward(
         self, x: Tensor, keys: Tensor, values: Tensor, valid: Tensor | None = None, residual: bool = False
     ) -> Tensor:
         """`valid` is (batch, keys), and false for those to be ignored. `residual` adds `x` to the result."""
         visible = torch.ones(1, dtype=torch.bool, device=x.device) if valid is None else valid[:, None, None]
+        queries = self._project(self.query, x)
+        heard = in_tiles(lambda tile: attend(tile, keys, values, visible), queries, 2, QUERY_FRAMES)
 
-        def read(tile: Tensor) -> Tensor:
-            heard = join_heads(attend(self.query(tile), keys, values, visible), self.bins)
-            y = join_heads(self.output(heard), self.bins)
-            return tile + y if residual else y
+        def finish(tile: Tensor) -> Tensor:
+            return self.output(join_heads(tile, self.bins))
 
-        return in_tiles(read, x, 1, TILE_FRAMES)
+        y = join_heads(in_tiles(finish, heard, 2, TILE_FRAMES), self.bins)
+        return y.add_(x) if residual else y

@@ -11,6 +11,8 @@ from espnet2_realtse.layers import kernels
 
 type LstmState = tuple[Tensor, Tensor]
 
+_WORTH_ROUNDING = 96  # The least side of a matrix.
+
 
 class Linear(nn.Linear):
     def forward(self, x: Tensor, onto: Tensor | None = None) -> Tensor:
@@ -29,6 +31,14 @@ def grouped_linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     if kernels.fit_products(x, *weight.shape[1:]):
         return kernels.linear.grouped_linear(x, weight, bias)
     return torch.baddbmm(bias[:, None], x, weight.mT)
+
+
+def matmul(a: Tensor, b: Tensor, transposed: bool) -> Tensor:
+    """`a @ b` or `a @ b.mT`. Both are rounded in each call, which pays only if they are large."""
+    is_large = kernels.fit(a) and min(a.shape[-2], *b.shape[-2:]) >= _WORTH_ROUNDING
+    if is_large and (kernels.fit_products(a) or kernels.fit_training(a)) and a.shape[:-2] == b.shape[:-2]:
+        return kernels.matmul.matmul(a.float(), b.float(), transposed)
+    return a @ (b.mT if transposed else b)
 
 
 def run_lstm(lstm: nn.LSTM, x: Tensor, state: LstmState | None = None) -> tuple[Tensor, LstmState]:

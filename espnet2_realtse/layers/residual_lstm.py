@@ -4,13 +4,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from espnet2_realtse.layers import kernels
 from espnet2_realtse.layers.memory import in_tiles
 from espnet2_realtse.layers.products import Linear, LstmState, run_lstm
 
 
 def _tile_sequences(steps: int) -> int:
-    """Enough for efficient products, and fewer of long ones. The int16 kernel takes six at a time."""
-    return 6 * min(max(4000 // steps, 2), 8)
+    """Enough for efficient products, and fewer of long ones. The int16 kernel takes 16 at a time."""
+    return 48 * max(128 // steps, 1) if torch.is_grad_enabled() else 16 * min(max(1500 // steps, 1), 3)
 
 
 def normalise(x: Tensor, over_steps: bool, eps: float = 1e-5) -> Tensor:
@@ -36,7 +37,12 @@ class ResidualLstm(nn.Module):
         hidden, cell = self.gain.new_zeros(2, 1, sequences, self.lstm.hidden_size)
         return hidden.clone(), cell.clone()
 
+    def _fits_kernel(self, x: Tensor) -> bool:
+        return kernels.fit_products(x, self.lstm.hidden_size, len(self.gain)) and x.shape[2] == len(self.gain)
+
     def resume(self, x: Tensor, state: LstmState | None) -> tuple[Tensor, LstmState]:
+        if self._fits_kernel(x):
+            return kernels.residual_lstm.resume(self, x, state)
         by_step = x.float().transpose(0, 1).contiguous()
         if self.norm_over_steps:
             y = torch.addcmul(self.bias, normalise(x, over_steps=True), self.gain).transpose(0, 1)
@@ -46,4 +52,6 @@ class ResidualLstm(nn.Module):
         return self.projection(y, onto=by_step).transpose(0, 1), (hidden.float(), cell.float())
 
     def forward(self, x: Tensor) -> Tensor:
+        if self._fits_kernel(x):  # It makes tiles of its own.
+            return self.resume(x, None)[0]
         return in_tiles(lambda tile: self.resume(tile, None)[0], x, 0, _tile_sequences(x.shape[1]))

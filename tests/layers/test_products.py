@@ -65,6 +65,13 @@ def test_lstm(layers, bidirectional, resumed, sequences):
     assert_agree(*in_both_precisions(run_lstm, lstm, torch.randn(7, sequences, 32), state), 60)
 
 
+def test_an_lstm_with_saturated_gates_keeps_its_memory():
+    lstm = nn.LSTM(16, 16)
+    lstm.bias_ih_l0.data[:32] = torch.tensor([-1e4, 30]).repeat_interleave(16)  # admit nothing, keep all
+    state = tuple(torch.randn(2, 1, 3, 16))
+    assert_agree(*in_both_precisions(run_lstm, lstm, torch.randn(1000, 3, 16), state), 55)
+
+
 @pytest.mark.parametrize(
     "change",
     [

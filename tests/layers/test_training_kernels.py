@@ -18,12 +18,15 @@ def assert_agree(plain, tuned, inputs):
         assert agreement_db(*pair) > 55
 
 
-@pytest.mark.parametrize(("layers", "bidirectional", "steps"), [(1, False, 1), (1, False, 40), (2, True, 9)])
-def test_the_lstm_and_its_gradients_equal_torchs(layers, bidirectional, steps):
+@pytest.mark.parametrize(("inputs", "units", "sequences"), [(32, 16, 7), (32, 16, 1100), (128, 128, 50)])
+@pytest.mark.parametrize(("layers", "bidirectional", "steps"), [(1, False, 1), (1, False, 40), (2, True, 13)])
+def test_the_lstm_and_its_gradients_equal_torchs(layers, bidirectional, steps, inputs, units, sequences):
     torch.manual_seed(0)
-    module = nn.LSTM(32, 16, layers, bidirectional=bidirectional)
-    x = torch.randn(steps, 7, 32, requires_grad=True)
-    state = tuple(torch.randn(len(module.all_weights), 7, 16, requires_grad=True) for _ in range(2))
+    module = nn.LSTM(inputs, units, layers, bidirectional=bidirectional)
+    x = torch.randn(steps, sequences, inputs, requires_grad=True)
+    state = tuple(
+        torch.randn(len(module.all_weights), sequences, units, requires_grad=True) for _ in range(2)
+    )
 
     def flat(y, state):
         return y, *state

@@ -1,29 +1,29 @@
-"""Linear layers and LSTMs with int16 products and a backward pass. The weights' gradients are float32."""
+"""Linear layers and LSTMs whose three products are all in int16: forward, and for both gradients."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from espnet2_realtse.layers.kernels import LANES
-from espnet2_realtse.layers.kernels.arrays import Array, derived, differentiable, empty
+from espnet2_realtse.layers.kernels import PANEL
+from espnet2_realtse.layers.kernels.arrays import Array, array, derived, differentiable, empty
+from espnet2_realtse.layers.kernels.lstm import GATE_STEPS, joined_weights, load, rounded, run_direction, tanh
+from espnet2_realtse.layers.kernels.matmul import multiply_into, transposed
 from espnet2_realtse.layers.kernels.matrix import Matrix
-from espnet2_realtse.layers.kernels.simd import kernel, load, sigmoid, store, tanh
+from espnet2_realtse.layers.kernels.simd import kernel, scratch, store
+from espnet2_realtse.layers.kernels.strassen import LargeMatrix, any_layout, best_side, multiply, to_floats
+
+_SPAN_ROWS = (
+    512  # An LSTM's weight gradient is summed over this many rows at a time, which stay in the cache.
+)
 
 
 class _BothWays:
     def __init__(self, weight: Array) -> None:
-        self.forward, self.backward = Matrix(weight), Matrix(np.ascontiguousarray(weight.T))
-
-
-def _weight_gradient(d_y: Array, x: Array) -> Array:
-    """The sum over all rows of their outer products."""
-    left, right = (torch.from_numpy(part).flatten(0, -2) for part in (d_y, x))
-    with torch.autocast("cpu", enabled=False):
-        return (left.T @ right).numpy()
-
-
-def _bias_gradient(d_y: Array) -> Array:
-    return torch.from_numpy(d_y).flatten(0, -2).sum(0).numpy()
+        self.forward, self.backward = Matrix(weight), Matrix(weight.T)
 
 
 def _linear_forward(_: bool, x: Array, weight: Array, bias: Array, matrix: _BothWays) -> tuple[Array]:
@@ -33,7 +33,9 @@ def _linear_forward(_: bool, x: Array, weight: Array, bias: Array, matrix: _Both
 def _linear_backward(
     x: Array, weight: Array, bias: Array, matrix: _BothWays, d_y: Array
 ) -> tuple[Array, ...]:
-    return matrix.backward.apply(d_y), _weight_gradient(d_y, x), _bias_gradient(d_y)
+    d_weight = np.zeros_like(weight)
+    multiply_into(d_y.T, x, d_weight, adding=True)
+    return matrix.backward.apply(d_y), d_weight, torch.from_numpy(d_y).sum(0).numpy()
 
 
 _linear = differentiable(_linear_forward, _linear_backward)
@@ -44,95 +46,117 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return y.view(*x.shape[:-1], len(weight))
 
 
-@kernel
-def _advance(gates: Array, old_cell: Array, cell: Array, hidden: Array) -> None:
-    """One step of (sequences, units). `gates` are replaced by their activations, for `_retreat`."""
-    sequences, units = cell.shape
-    for n in range(sequences):
-        for h in range(0, units, LANES):
-            admit, keep = sigmoid(load(gates, n, h)), sigmoid(load(gates, n, units + h))
-            new = tanh(load(gates, n, 2 * units + h))
-            store(admit, gates, n, h)
-            store(keep, gates, n, units + h)
-            store(new, gates, n, 2 * units + h)
-            store(keep * load(old_cell, n, h) + admit * new, cell, n, h)
-        for h in range(0, units, LANES):
-            show = sigmoid(load(gates, n, 3 * units + h))
-            store(show, gates, n, 3 * units + h)
-            store(show * tanh(load(cell, n, h)), hidden, n, h)
-
-
+@any_layout("(i2[:, :], f4[:, :], f4[:, :], f4[:, :], f4[:, :], f4[:, :], f4[:, :], f4[:])")
 @kernel
 def _retreat(
-    gates: Array, old_cell: Array, cell: Array, d_y: Array, d_hidden: Array, d_cell: Array, d_gates: Array
-) -> None:
-    """One step back. Fills `d_gates`, and turns `d_cell` into the gradient of `old_cell`."""
+    gates: Array, old_cell: Array, cell: Array, d_y: Array, d_hidden: Array,
+    d_cell: Array, d_gates: Array, d_bias: Array,
+) -> None:  # fmt: skip
+    """One step back. Fills `d_gates`, adds them to `d_bias`, and turns `d_cell` into that of `old_cell`."""
     sequences, units = cell.shape
+    values, squashed = scratch(np.float32, 4 * units), scratch(np.float32, units)
     for n in range(sequences):
-        for h in range(0, units, LANES):
-            admit, keep = load(gates, n, h), load(gates, n, units + h)
-            new, show = load(gates, n, 2 * units + h), load(gates, n, 3 * units + h)
-            squashed, dh = tanh(load(cell, n, h)), load(d_y, n, h) + load(d_hidden, n, h)
-            dc = load(d_cell, n, h) + dh * show * (1 - squashed * squashed)
-            store(dc * new * admit * (1 - admit), d_gates, n, h)
-            store(dc * load(old_cell, n, h) * keep * (1 - keep), d_gates, n, units + h)
-            store(dc * admit * (1 - new * new), d_gates, n, 2 * units + h)
-            store(dh * squashed * show * (1 - show), d_gates, n, 3 * units + h)
+        for h in range(0, 4 * units, PANEL):
+            store(to_floats(load(gates, n, h)) * (1 / GATE_STEPS), values, h)
+        for h in range(0, units, PANEL):
+            store(tanh(load(cell, n, h)), squashed, h)
+        for h in range(0, units, PANEL):
+            admit, keep = load(values, h), load(values, units + h)
+            new, show = load(values, 2 * units + h), load(values, 3 * units + h)
+            shown, dh = load(squashed, h), load(d_y, n, h) + load(d_hidden, n, h)
+            dc = load(d_cell, n, h) + dh * show * (1 - shown * shown)
             store(dc * keep, d_cell, n, h)
+            slopes = (
+                dc * new * admit * (1 - admit),
+                dc * load(old_cell, n, h) * keep * (1 - keep),
+                dc * admit * (1 - new * new),
+                dh * shown * show * (1 - show),
+            )
+            for gate, slope in enumerate(slopes):
+                store(slope, d_gates, n, gate * units + h)
+                store(load(d_bias, gate * units + h) + slope, d_bias, gate * units + h)
 
 
-def _before_and_after(states: Array, order: int) -> tuple[Array, Array]:
-    """Of steps + 1 states in the order of time, those that each step reads and those that it writes."""
-    return (states[:-1], states[1:])[::order]  # type: ignore[return-value]
+def _retrace(
+    matrix: LargeMatrix, x: Array, y: Array, gates: Array, cells: Array, hidden: Array, cell: Array,
+    d_y: Array, d_hidden: Array, d_cell: Array, d_x: Array,
+) -> list[Array]:  # fmt: skip
+    """One direction's backward pass, on arrays in the order of its steps. Returns its weights' gradients.
+
+    Adds to `d_x`, and turns the gradients of the last state into those of the first, `hidden` and `cell`.
+    """
+    (steps, sequences, inputs), units = x.shape, cell.shape[1]
+    span, weights = min(max(_SPAN_ROWS // sequences, 1), steps), (*matrix.arrays(), matrix.no_bias)
+    joined, d_joined = empty(2, span, sequences, inputs + units)
+    d_gates, d_bias = empty(span, sequences, 4 * units), np.zeros(4 * units, np.float32)
+    d_weight, d_next = np.zeros((inputs + units, 4 * units), np.float32), d_hidden
+    for first in range(0, steps, span)[::-1]:
+        count = min(span, steps - first)
+        for at, t in reversed(list(enumerate(range(first, first + count)))):
+            joined[at, :, :inputs], joined[at, :, inputs:] = x[t], y[t - 1] if t else hidden
+            _retreat(
+                gates[t], cells[t - 1] if t else cell, cells[t], d_y[t], d_next, d_cell, d_gates[at], d_bias
+            )
+            multiply(d_gates[at], *weights, False, d_joined[at])
+            d_next = d_joined[at, :, inputs:]
+        d_x[first : first + count] += d_joined[:count, :, :inputs]
+        left, right = (part[:count].reshape(count * sequences, -1) for part in (joined, d_gates))
+        multiply_into(left.T, right, d_weight, adding=True)
+    d_hidden[:] = d_next
+    return [transposed(d_weight[:inputs]), transposed(d_weight[inputs:]), d_bias, d_bias.copy()]
 
 
-def _lstm_forward(
-    _: bool, x: Array, input_weight: Array, hidden_weight: Array, bias: Array, hidden: Array, cell: Array,
-    from_input: _BothWays, from_hidden: _BothWays, order: int,
-) -> tuple[Array, ...]:  # fmt: skip
-    gates = from_input.forward.apply(x, bias).reshape(*x.shape[:2], -1)
-    hiddens, cells = empty(len(x) + 1, *cell.shape), empty(len(x) + 1, *cell.shape)
-    hiddens[::order][0], cells[::order][0] = hidden, cell
-    (old_hidden, y), (old_cell, new_cell) = _before_and_after(hiddens, order), _before_and_after(cells, order)
-    for t in range(len(x))[::order]:
-        from_hidden.forward.apply(old_hidden[t], onto=gates[t], out=gates[t])
-        _advance(gates[t], old_cell[t], new_cell[t], y[t])
-    return y, new_cell[::order][-1].copy(), gates, hiddens, cells
+@functools.cache
+def _rounding_backward(side: int) -> Callable[[nn.LSTM], list[LargeMatrix]]:
+    return lambda module: [LargeMatrix(weight, side) for weight in joined_weights(module)]
 
 
-def _lstm_backward(
-    x: Array, input_weight: Array, hidden_weight: Array, bias: Array, hidden: Array, cell: Array,
-    from_input: _BothWays, from_hidden: _BothWays, order: int,
-    gates: Array, hiddens: Array, cells: Array, d_y: Array, d_cell: Array,
-) -> tuple[Array, ...]:  # fmt: skip
-    old_cell, new_cell = _before_and_after(cells, order)
-    d_gates, d_hidden, d_cell = empty(*gates.shape), np.zeros_like(d_cell), d_cell.copy()
-    for t in range(len(x))[::-order]:
-        _retreat(gates[t], old_cell[t], new_cell[t], d_y[t], d_hidden, d_cell, d_gates[t])
-        from_hidden.backward.apply(d_gates[t], out=d_hidden)
-    d_x = from_input.backward.apply(d_gates).reshape(x.shape)
-    d_weights = (_weight_gradient(d_gates, part) for part in (x, _before_and_after(hiddens, order)[0]))
-    return d_x, *d_weights, _bias_gradient(d_gates), d_hidden, d_cell
+class _Layer(torch.autograd.Function):
+    """The layer whose directions have the weights `module.all_weights[part]`."""
 
+    @staticmethod
+    def forward(ctx: Any, module: nn.LSTM, part: slice, x: Tensor, *rest: Tensor) -> tuple[Tensor, ...]:
+        hidden, cell = (array(state).copy() for state in rest[:2])
+        (directions, sequences, units), steps = cell.shape, len(x)
+        y, cells = empty(steps, sequences, directions * units), empty(directions, steps, sequences, units)
+        gates = empty(directions, steps, sequences, 4 * units, dtype=np.int16)
+        for way, weights in enumerate(rounded(module, sequences)[part]):
+            run_direction(weights, way, array(x), hidden[way], cell[way], y, (gates[way], cells[way]))
+        outputs = tuple(map(torch.from_numpy, (y, hidden, cell)))
+        side = best_side(sequences, 4 * units, x.shape[2] + units)
+        ctx.matrices = derived(module, _rounding_backward(side))[part]
+        ctx.save_for_backward(x, outputs[0], torch.from_numpy(gates), torch.from_numpy(cells), *rest[:2])
+        return outputs
 
-_direction = differentiable(_lstm_forward, _lstm_backward, outputs=2)
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        x, y, gates, cells, hidden, cell = (
+            saved.detach().contiguous().numpy() for saved in ctx.saved_tensors
+        )
+        d_y, d_hidden, d_cell = array(gradients[0]), *(array(part).copy() for part in gradients[1:])
+        d_x, d_weights, units = empty(*x.shape), [], cell.shape[2]
+        d_x.fill(0)
+        for way, matrix in enumerate(ctx.matrices):
+            order = slice(None, None, -1 if way else 1)
+            own = order, slice(None), slice(way * units, (way + 1) * units)
+            d_weights += _retrace(
+                matrix, x[order], y[own], gates[way, order], cells[way, order], hidden[way], cell[way],
+                d_y[own], d_hidden[way], d_cell[way], d_x[order],
+            )  # fmt: skip
+        return None, None, *map(torch.from_numpy, (d_x, d_hidden, d_cell, *d_weights))
 
 
 def lstm(
     module: nn.LSTM, x: Tensor, state: tuple[Tensor, Tensor] | None
 ) -> tuple[Tensor, tuple[Tensor, Tensor]]:
-    x, orders = x.float().contiguous(), (1, -1)[: 1 + module.bidirectional]
-    rest = x.new_zeros(len(module.all_weights), x.shape[1], module.hidden_size)
-    directions = zip(module.all_weights, *(state or (rest, rest)), strict=True)
+    x, weights, directions = x.float().contiguous(), module.all_weights, 1 + module.bidirectional
+    rest = x.new_zeros(len(weights), x.shape[1], module.hidden_size)
     hiddens, cells = [], []
-    for _ in range(module.num_layers):
-        outputs = []
-        for order in orders:
-            (*weights, bias, other_bias), hidden, cell = next(directions)
-            matrices = (derived(weight, _BothWays) for weight in weights)
-            y, cell = _direction(x, *weights, bias + other_bias, hidden, cell, *matrices, order)
-            outputs.append(y)
-            hiddens.append(y[-1 if order == 1 else 0])
-            cells.append(cell)
-        x = torch.cat(outputs, dim=2)
-    return x, (torch.stack(hiddens), torch.stack(cells))
+    for first in range(0, len(weights), directions):
+        part = slice(first, first + directions)
+        start = (both[part].float() for both in state or (rest, rest))
+        x, hidden, cell = _Layer.apply(module, part, x, *start, *(w for four in weights[part] for w in four))
+        hiddens.append(hidden)
+        cells.append(cell)
+    return x, (torch.cat(hiddens), torch.cat(cells))
