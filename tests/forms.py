@@ -2,8 +2,9 @@
 
 import contextlib
 
+import numpy as np
 import torch
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from espnet2_realtse.layers import kernels
 from espnet2_realtse.layers.precision import computing
@@ -20,7 +21,11 @@ def perturbed(layer):
 
 
 def assert_agree(expected, actual, decibels):
-    for wanted, found in zip(tree_leaves(expected), tree_leaves(actual), strict=True):
+    for wanted, found in zip(
+        *(tree_leaves(tree_map_only(np.ndarray, torch.tensor, tree)) for tree in (expected, actual)),
+        strict=True,
+    ):
+        found = found.to(wanted.dtype) if torch.is_tensor(found) and found.dtype == torch.half else found
         if torch.is_tensor(wanted) and wanted.any():
             assert agreement_db(wanted, found) > decibels
         else:

@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import operator
 import threading
 import weakref
 from collections.abc import Callable
@@ -57,21 +58,30 @@ def to_tensors(tree: Any) -> Any:
     return _convert(tree, np.ndarray, tensor)
 
 
-def _stamps(watched: list[tuple[Any, Any, Array]]) -> list[object]:
-    """torch's version count misses writes through `.data`, which a weight's first few values give away."""
-    return [
-        (weight.data_ptr(), weight.is_inference() or weight._version, head.tobytes())
-        for table, name, head in watched
-        for weight in [table[name]]
-    ]
+class _Watch:
+    """Tells whether weights have changed. A pass has a hundred, so the loops are left to `map`."""
+
+    def __init__(self, tables: list[dict[str, Any]]) -> None:
+        places = [(table, name) for table in tables for name in table if table[name] is not None]
+        self.tables, self.names = [table for table, _ in places], [name for _, name in places]
+        weights = [table[name] for table, name in places]
+        self.counted = [weight for weight in weights if not weight.is_inference()]
+        # torch's version count misses writes through `.data`, which a weight's first few values give away.
+        self.heads = [array(weight.detach()).reshape(-1)[:16].data for weight in weights]
+        self.first = self.stamps()
+
+    def stamps(self) -> tuple[object, ...]:
+        addresses = list(map(_address, map(operator.getitem, self.tables, self.names)))
+        return addresses, list(map(_version, self.counted)), b"".join(self.heads)
 
 
-_derived: dict[tuple[int, object], tuple[Any, list[object], Any]] = {}
+_address, _version = operator.methodcaller("data_ptr"), operator.attrgetter("_version")
+_derived: dict[tuple[int, object], tuple[_Watch, Any]] = {}
 _deriving = threading.RLock()
 
 
 def _is_current(key: tuple[int, object]) -> bool:
-    return key in _derived and _derived[key][1] == _stamps(_derived[key][0])
+    return key in _derived and (watch := _derived[key][0]).first == watch.stamps()
 
 
 def derived[T](source: Tensor | nn.Module, derive: Callable[[Any], T]) -> T:
@@ -83,18 +93,13 @@ def derived[T](source: Tensor | nn.Module, derive: Callable[[Any], T]) -> T:
                 weakref.finalize(source, _derived.pop, key, None)
             if not _is_current(key):
                 _derived[key] = _derive(source, derive)
-    return cast(T, _derived[key][2])
+    return cast(T, _derived[key][1])
 
 
-def _derive(source: Tensor | nn.Module, derive: Callable[[Any], Any]) -> tuple[Any, list[object], Any]:
-    tables: list[dict[str, Any]]
+def _derive(source: Tensor | nn.Module, derive: Callable[[Any], Any]) -> tuple[_Watch, Any]:
     if isinstance(source, Tensor):
-        tables, result = [{"": weakref.proxy(source)}], derive(array(source))
-    else:
-        tables, result = [part._parameters for part in source.modules()], derive(source)
-    weights = [(table, name) for table in tables for name in table if table[name] is not None]
-    watched = [(table, name, array(table[name].detach()).reshape(-1)[:16]) for table, name in weights]
-    return watched, _stamps(watched), result
+        return _Watch([{"": weakref.proxy(source)}]), derive(array(source))
+    return _Watch([part._parameters for part in source.modules()]), derive(source)
 
 
 def _arrays(values: tuple[Any, ...] | list[Any]) -> list[Any]:

@@ -2,136 +2,207 @@
 
 The state's tensors are stretches of longer buffers. New frames go into the room behind them, where no holder
 of an older state looks. Only the first step from a state gets that room, and a second one copies.
+
+A pass reads its whole cache from main memory for each block. So a pass on arrays keeps it in float16, which
+numba can hold only as int16.
 """
 
 import itertools
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
 
-from espnet2_realtse.layers.kernels import LANES
+from espnet2_realtse.layers.kernels import LANES, PANEL
 from espnet2_realtse.layers.kernels.arrays import Array, empty, to_arrays, to_tensors
-from espnet2_realtse.layers.kernels.simd import exp, fill, inline, kernel, load, prefetch, store, total
+from espnet2_realtse.layers.kernels.simd import (
+    FEATURES,
+    Vector,
+    VectorType,
+    exp,
+    fill,
+    if_above,
+    inline,
+    kernel,
+    load,
+    loader,
+    prefetch,
+    primitive,
+    routine,
+    scratch,
+    store,
+    totals,
+    zeros,
+)
 
-_QUERIES = 6  # They share one reading of the keys and values, which come from far away in memory.
+_QUERIES = 6  # They share one reading of the keys and values.
+_KEYS = 16  # Values that are mixed between two visits to the sums.
+_LANE_NUMBERS = np.arange(LANES, dtype=np.float32)
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
+_SHORT = np.float16 if FEATURES & {"f16c", "fp-armv8"} else np.float32
 _buffers = itertools.count()
+_load, _zeros = loader(PANEL), zeros(types.float32, PANEL)
 
 
 class _Stretch(np.ndarray):
-    room: tuple[Array, int]
-    """The buffer, and where in it these frames end."""
+    room: tuple[Array, Array, int]
+    """The buffers of the keys and of the values, and where in them these frames end."""
 
 
-def _extend(past: Array, new: Array, window: int) -> tuple[Array, int, Array]:
-    """Returns a buffer whose frames up to an end are `past` and `new`, that end, and the new state."""
-    batch, heads, frames, size = new.shape
-    count = past.shape[2]
-    buffer, end = getattr(past, "__dict__", {}).pop("room", (None, 0))
-    if buffer is None or end + frames > buffer.shape[2]:
-        # Rooms differ in length, or all passes would run out and copy during the same block.
-        room = window + int(window * (next(_buffers) * _GOLDEN_RATIO % 1))
-        buffer, end = empty(batch, heads, count + frames + room, size + -size % LANES), count
-        buffer[:, :, :end, :size], buffer[:, :, :end, size:] = past, 0
-    fresh = buffer[:, :, end : end + frames]
-    fresh[..., :size], fresh[..., size:] = new, 0
-    end += frames
-    state = buffer[:, :, end - min(count + frames, window - 1) : end, :size].view(_Stretch)
-    state.room = buffer, end
-    return buffer, end, state
+@primitive(lambda x: VectorType(types.float32, x.count))
+def _expand(context: Any, builder: ir.IRBuilder, signature: Any, x: ir.Value) -> ir.Value:
+    floats = context.get_value_type(signature.return_type)
+    return (
+        x
+        if x.type == floats
+        else builder.fpext(builder.bitcast(x, ir.VectorType(ir.HalfType(), floats.count)), floats)
+    )
+
+
+@primitive(lambda x, buffer: VectorType(buffer.dtype, x.count))
+def _shorten(context: Any, builder: ir.IRBuilder, signature: Any, x: ir.Value, buffer: ir.Value) -> ir.Value:
+    kind = context.get_value_type(signature.return_type)
+    return (
+        x
+        if x.type == kind
+        else builder.bitcast(builder.fptrunc(x, ir.VectorType(ir.HalfType(), kind.count)), kind)
+    )
+
+
+@routine
+def _copy_padded(source: Array, target: Array) -> None:
+    """Of one token, whose length may be no multiple of a vector's."""
+    whole, rest = len(source) // PANEL * PANEL, scratch(np.float32, PANEL)
+    for i in range(0, whole, PANEL):
+        store(_shorten(_load(source, i), target), target, i)
+    if whole < len(target):
+        for i in range(PANEL):
+            rest[i] = source[whole + i] if whole + i < len(source) else 0
+        store(_shorten(_load(rest, 0), target), target, whole)
 
 
 @inline
 def _score(queries: Array, keys: Array, scores: Array) -> None:
+    """Each key gets a vector, with a lane for each query."""
     for k in range(len(keys)):
         s0 = s1 = s2 = s3 = s4 = s5 = fill(0)
         for i in range(0, keys.shape[1], LANES):
-            key = load(keys, k, i)
-            prefetch(keys, k + 4, i)
+            key = _expand(load(keys, k, i))
+            prefetch(keys, k + 8, i)
             s0 += key * load(queries, 0, i)
             s1 += key * load(queries, 1, i)
             s2 += key * load(queries, 2, i)
             s3 += key * load(queries, 3, i)
             s4 += key * load(queries, 4, i)
             s5 += key * load(queries, 5, i)
-        for q, score in enumerate((s0, s1, s2, s3, s4, s5)):
-            scores[q, k] = total(score)
+        store(totals(s0, s1, s2, s3, s4, s5, fill(0), fill(0)), scores, k, 0)
 
 
 @inline
-def _softmax(scores: Array, first: int, end: int) -> None:
-    """Over the scores from `first` to `end`. The others become zero."""
-    highest = scores[first]
-    for k in range(first, end):
-        highest = max(highest, scores[k])
-    for k in range(first, end, LANES):
-        store(exp(load(scores, k) - highest), scores, k)
-    mass = np.float32(0)
-    for k in range(first, end):
-        mass += scores[k]
+def _if_visible(age: Vector, window: int, then: Vector, otherwise: float) -> Vector:
+    return if_above(age, -1, if_above(window, age, then, otherwise), otherwise)
+
+
+@inline
+def _softmax(scores: Array, scale: float, own: int, window: int) -> None:
+    """`own` is the key of the first query's frame."""
+    ages, highest, mass = load(_LANE_NUMBERS, 0) + own, fill(-np.inf), fill(0)
     for k in range(len(scores)):
-        scores[k] = scores[k] / mass if first <= k < end else np.float32(0)
+        score = _if_visible(ages - k, window, load(scores, k, 0), -np.inf)
+        highest = if_above(score, highest, score, highest)
+    for k in range(len(scores)):
+        weight = _if_visible(ages - k, window, exp((load(scores, k, 0) - highest) * scale), 0.0)
+        store(weight, scores, k, 0)
+        mass += weight
+    for k in range(len(scores)):
+        store(load(scores, k, 0) / mass, scores, k, 0)
 
 
 @inline
 def _mix(weights: Array, values: Array, y: Array) -> None:
-    # A few rows at a time, each read from start to end, as the processor's prefetcher expects.
-    for start in range(0, len(values), 8):
-        for i in range(0, values.shape[1], LANES):
-            y0, y1, y2 = load(y, 0, i), load(y, 1, i), load(y, 2, i)
-            y3, y4, y5 = load(y, 3, i), load(y, 4, i), load(y, 5, i)
-            for k in range(start, min(start + 8, len(values))):
-                value = load(values, k, i)
-                prefetch(values, k + 8, i)
-                y0 += value * weights[0, k]
-                y1 += value * weights[1, k]
-                y2 += value * weights[2, k]
-                y3 += value * weights[3, k]
-                y4 += value * weights[4, k]
-                y5 += value * weights[5, k]
+    for start in range(0, len(values), _KEYS):
+        for i in range(0, values.shape[1], PANEL):
+            y0 = y1 = y2 = y3 = y4 = y5 = _zeros()
+            if start:
+                y0, y1, y2 = _load(y, 0, i), _load(y, 1, i), _load(y, 2, i)
+                y3, y4, y5 = _load(y, 3, i), _load(y, 4, i), _load(y, 5, i)
+            for k in range(start, min(start + _KEYS, len(values))):
+                value = _expand(_load(values, k, i))
+                prefetch(values, start + _KEYS, i * _KEYS + (k - start) * PANEL)  # The next rows, in order.
+                y0 += value * weights[k, 0]
+                y1 += value * weights[k, 1]
+                y2 += value * weights[k, 2]
+                y3 += value * weights[k, 3]
+                y4 += value * weights[k, 4]
+                y5 += value * weights[k, 5]
             for q, part in enumerate((y0, y1, y2, y3, y4, y5)):
                 store(part, y, q, i)
 
 
 @kernel
 def _attend(
-    queries: Array, keys: Array, values: Array, first_key: int, first_value: int, past: int, frames: int,
-    window: int, y: Array, scores: Array,
+    queries: Array, new_keys: Array, new_values: Array, keys: Array, values: Array,
+    oldest: int, first: int, window: int, y: Array,
 ) -> None:  # fmt: skip
-    """From `first_key` and `first_value` on, the buffers hold `past` frames and then the queries' own."""
-    for b in range(len(y)):
-        for head in range(y.shape[1]):
+    """The buffers hold the past from `oldest` on, and receive the new frames from `first` on."""
+    batch, heads, frames, size = queries.shape
+    padded, heard = (
+        scratch(np.float32, _QUERIES, keys.shape[3]),
+        scratch(np.float32, _QUERIES, values.shape[3]),
+    )
+    scores = scratch(np.float32, window + _QUERIES, LANES)
+    for b in range(batch):
+        for head in range(heads):
+            for t in range(frames):
+                _copy_padded(new_keys[b, head, t], keys[b, head, first + t])
+                _copy_padded(new_values[b, head, t], values[b, head, first + t])
             for t in range(0, frames, _QUERIES):
                 count = min(_QUERIES, frames - t)
-                start, end = max(past + t + 1 - window, 0), past + t + count
-                _score(queries[b, head, t:], keys[b, head, first_key + start : first_key + end], scores)
+                start, end = max(first + t + 1 - window, oldest), first + t + count
+                for q in range(_QUERIES):
+                    _copy_padded(queries[b, head, t + min(q, count - 1)], padded[q])
+                _score(padded, keys[b, head, start:end], scores)
+                _softmax(scores[: end - start], size**-0.5, first + t - start, window)
+                _mix(scores, values[b, head, start:end], heard)
                 for q in range(count):
-                    own = past + t + q - start
-                    _softmax(scores[q], max(own + 1 - window, 0), own + 1)
-                _mix(scores, values[b, head, first_value + start : first_value + end], y[b, head, t:])
+                    for i in range(y.shape[3]):
+                        y[b, head, t + q, i] = heard[q, i]
+
+
+def _new_buffer(past: Array, length: int, dtype: type[np.generic]) -> Array:
+    batch, heads, count, size = past.shape
+    buffer = empty(batch, heads, length, size + -size % PANEL, dtype=dtype)
+    buffer[:, :, :count, :size], buffer[:, :, :count, size:] = past, 0
+    return buffer
 
 
 def attend(*arguments: Any) -> Any:
     """`_attend_and_keep`, for tensors too."""
     if isinstance(arguments[0], np.ndarray):
-        return _attend_and_keep(*arguments)
-    return to_tensors(_attend_and_keep(*to_arrays(arguments)))
+        return _attend_and_keep(_SHORT, *arguments)
+    return to_tensors(_attend_and_keep(np.float32, *to_arrays(arguments)))
 
 
 def _attend_and_keep(
-    queries: Array, keys: Array, values: Array, past_keys: Array, past_values: Array, window: int
-) -> tuple[Array, Array, Array]:
+    dtype: type[np.generic], queries: Array, keys: Array, values: Array, past_keys: Array, past_values: Array,
+    window: int,
+) -> tuple[Array, Array, Array]:  # fmt: skip
     """Returns what the queries hear, and the keys and values to keep."""
-    batch, heads, frames, size = queries.shape
-    count = past_keys.shape[2]
-    key_buffer, key_end, kept_keys = _extend(past_keys, keys, window)
-    value_buffer, value_end, kept_values = _extend(past_values, values, window)
-    rows = frames + -frames % _QUERIES
-    scaled = np.zeros((batch, heads, rows, key_buffer.shape[3]), np.float32)
-    scaled[:, :, :frames, :size] = queries * size**-0.5
-    y = empty(batch, heads, rows, value_buffer.shape[3])
-    y.fill(0)
-    scores = np.zeros((_QUERIES, window + _QUERIES + LANES), np.float32)
-    starts = key_end - frames - count, value_end - frames - count
-    _attend(scaled, key_buffer, value_buffer, *starts, count, frames, window, y, scores)
-    return y[:, :, :frames, : values.shape[3]], kept_keys, kept_values
+    frames, count = queries.shape[2], past_keys.shape[2]
+    all_keys, all_values, first = getattr(past_keys, "__dict__", {}).pop("room", (None, None, 0))
+    if all_keys is None or first + frames > all_keys.shape[2]:
+        # Rooms differ in length, or all passes would run out and copy during the same block.
+        length = count + frames + window + int(window * (next(_buffers) * _GOLDEN_RATIO % 1))
+        all_keys, all_values, first = (
+            _new_buffer(past_keys, length, dtype),
+            _new_buffer(past_values, length, dtype),
+            count,
+        )
+    y, end = empty(*values.shape), first + frames
+    buffers = (x.view(np.int16) if x.itemsize == 2 else x for x in (all_keys, all_values))
+    _attend(queries, keys, values, *buffers, first - count, first, window, y)
+    kept = slice(end - min(count + frames, window - 1), end)
+    kept_keys = all_keys[:, :, kept, : keys.shape[3]].view(_Stretch)
+    kept_keys.room = all_keys, all_values, end
+    return y, kept_keys, all_values[:, :, kept, : values.shape[3]]

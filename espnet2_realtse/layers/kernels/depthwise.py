@@ -1,23 +1,45 @@
 """The causal depthwise convolution, each way. See `layers.convolution.CausalConv`.
 
-Frames are counted from the start of the history, and `taps` is the weight as (time, bins, channels).
+Frames are counted from the start of the history, and `taps` is the weight as (time x bins, channels), with
+the bias as one more row. A `plan` holds the channels, the outputs to sum at once, and the stride.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
 
 from espnet2_realtse.layers.kernels import LANES
 from espnet2_realtse.layers.kernels.arrays import Array, array, differentiable, empty
-from espnet2_realtse.layers.kernels.norms import NO_RECORD, normalise
-from espnet2_realtse.layers.kernels.simd import Vector, fill, inline, kernel, load, prefetch, scratch, store
+from espnet2_realtse.layers.kernels.norms import normalise_frame, stack_affine
+from espnet2_realtse.layers.kernels.simd import (
+    REGISTER,
+    Constant,
+    Vector,
+    VectorType,
+    address,
+    constant,
+    fill,
+    in_order,
+    inline,
+    kernel,
+    load,
+    prefetch,
+    primitive,
+    routine,
+    scratch,
+    sizes,
+    store,
+)
 
 SIZE = 5
 _REACH, _PAST = SIZE // 2, SIZE - 1
-_BINS = 8  # Outputs that are summed side by side, in registers.
-_WIDTH = _BINS + 2 * _REACH
-_FRAMES, _STRETCH = 16, 33  # Frames and bins that are finished while their inputs are in the cache.
+_BINS = 11  # Outputs that are summed side by side, in registers. It nearly divides 65 and 129.
+_STRETCH = 33  # Bins whose gradients are finished while they are in the cache.
 
 
 @inline
@@ -30,61 +52,85 @@ def _load_padded(x: Array, b: int, t: int, f: int, c: int) -> Vector:
     return load(x, b, t, f, c) if 0 <= f < x.shape[2] else fill(0)
 
 
-@inline
-def _cut_patch(history: Array, x: Array, at: tuple[int, ...], frames: int, patch: Array) -> None:
-    """Copy one vector of channels, with zeros outside `x`. The sums then need no checks and no strides."""
-    b, oldest, f, c = at
-    for row in range(frames):
-        source, t = _locate(history, x, oldest + row)
-        for k in range(0, _BINS, 2):  # Two vectors share a cache line, and each fetches half of those ahead.
-            prefetch(source, b, t, f + _BINS + _REACH + k + (c // LANES & 1), c)
-        if t < source.shape[1] and _REACH <= f <= x.shape[2] - _BINS - _REACH:
-            for k in range(_WIDTH):
-                store(load(source, b, t, f - _REACH + k, c), patch, (row * _WIDTH + k) * LANES)
-        else:
-            for k in range(_WIDTH):
-                value = _load_padded(source, b, t, f - _REACH + k, c) if t < source.shape[1] else fill(0)
-                store(value, patch, (row * _WIDTH + k) * LANES)
+def _sums_type(plan: Any, *others: types.Type) -> types.Type:
+    channels, count, _ = plan.dtype.shape
+    return types.UniTuple(VectorType(types.float32, math.gcd(channels, REGISTER)), count)
 
 
-@inline
-def _convolve_patch(patch: Array, oldest: int, taps: Array, c: int, bias: Vector) -> tuple[Vector, ...]:
-    y0 = y1 = y2 = y3 = y4 = y5 = y6 = y7 = bias
-    for i in range(len(taps)):
-        for j in range(SIZE):
-            tap, at = load(taps, i, j, c), ((oldest + i) * _WIDTH + j) * LANES
-            y0 += tap * load(patch, at)
-            y1 += tap * load(patch, at + LANES)
-            y2 += tap * load(patch, at + 2 * LANES)
-            y3 += tap * load(patch, at + 3 * LANES)
-            y4 += tap * load(patch, at + 4 * LANES)
-            y5 += tap * load(patch, at + 5 * LANES)
-            y6 += tap * load(patch, at + 6 * LANES)
-            y7 += tap * load(patch, at + 7 * LANES)
-    return y0, y1, y2, y3, y4, y5, y6, y7
+@primitive(_sums_type)
+def _convolve_bins(context: Any, builder: ir.IRBuilder, signature: Any, *values: ir.Value) -> ir.Value:
+    """`(plan, frames, taps, f, c, bins)`: one vector of channels, for the outputs from bin `f` on.
+
+    `frames` holds addresses. With the plan's sizes constant, so are the distances between all loads.
+    """
+    (channels, count, stride), (f, c, bins), index = signature.args[0].dtype.shape, values[3:], cgutils.intp_t
+    frames, taps = (context.make_array(signature.args[i])(context, builder, values[i]).data for i in (1, 2))
+    vector = context.get_value_type(signature.return_type.dtype)
+    first, reads = builder.sub(builder.mul(f, index(stride)), index(_REACH)), (count - 1) * stride + SIZE
+    taps, nothing = builder.gep(taps, [c]), cgutils.alloca_once_value(builder, vector(None))
+
+    def place(base: ir.Value, row: int) -> ir.Value:
+        return builder.bitcast(builder.gep(base, [index(row * channels)]), vector.as_pointer())
+
+    sums = [builder.load(place(taps, SIZE * SIZE), align=4)] * count
+    for i in range(SIZE):
+        frame = builder.inttoptr(builder.load(builder.gep(frames, [index(i)])), taps.type)
+        frame = builder.gep(frame, [builder.add(builder.mul(first, index(channels)), c)])
+        weights = [builder.load(place(taps, i * SIZE + j), align=4) for j in range(SIZE)]
+        for k in range(reads):
+            source = place(frame, k)
+            if not _REACH <= k < reads - _REACH:
+                is_inside = builder.icmp_unsigned("<", builder.add(first, index(k)), bins)
+                source = builder.select(is_inside, source, nothing)
+            x = builder.load(source, align=4)
+            for n in range(count):
+                if 0 <= k - n * stride < SIZE:
+                    product = builder.fmul(x, weights[k - n * stride], flags=["contract"])
+                    sums[n] = in_order(builder, builder.fadd(sums[n], product, flags=["contract"]))
+    return context.make_tuple(builder, signature.return_type, sums)
+
+
+@routine
+def _convolve_frame(
+    plan: Constant, history: Array, x: Array, b: int, oldest: int, taps: Array, y: Array
+) -> None:
+    """`y` is one frame. Beyond the end of `x` comes the history again, which the backward pass makes zero."""
+    frames, (channels, count, stride) = scratch(np.intp, SIZE), sizes(plan)
+    for i in range(SIZE):
+        source, t = _locate(history, x, oldest + i if oldest + i < _PAST + x.shape[1] else 0)
+        frames[i] = address(source, b, t, 0, 0)
+    lanes = REGISTER if channels % REGISTER == 0 else LANES
+    for start in range(0, len(y), count):
+        f = min(start, len(y) - count)  # The last outputs overlap those before.
+        for c in range(0, channels, lanes):
+            for k in range(0, count * lanes, 16):
+                ahead = (f + count) * channels + c * count + k
+                prefetch(y, 0, ahead)
+                prefetch(x, b, oldest, 0, ahead * stride)
+            for k, sums in enumerate(_convolve_bins(plan, frames, taps, f, c, x.shape[2])):
+                store(sums, y, 0, (f + k) * channels + c)
 
 
 @kernel
-def _convolve(history: Array, x: Array, taps: Array, bias: Array, stride: int, first: int, y: Array) -> None:
-    """Output frame t reads from frame `first + t * stride` on. `stride` is 1 or 2."""
-    batch, frames, _, channels = y.shape
-    bins, halve = x.shape[2], stride - 1
-    patch = scratch(np.float32, (2 * _FRAMES + _PAST) * _WIDTH * LANES)
-    for b in range(batch):
-        for start in range(0, frames, _FRAMES):
-            count = min(_FRAMES, frames - start)
-            for f in range(0, bins, _BINS):
-                for c in range(0, channels, LANES):
-                    _cut_patch(
-                        history, x, (b, first + start * stride, f, c), (count - 1) * stride + SIZE, patch
-                    )
-                    for t in range(count):
-                        for k in range(0, _BINS, 2):
-                            prefetch(y, b, start + t, (f + _BINS + k + (c // LANES & 1)) >> halve, c)
-                        sums = _convolve_patch(patch, t * stride, taps, c, load(bias, c))
-                        for k, one in enumerate(sums):
-                            if f + k < bins and not k & halve:
-                                store(one, y, b, start + t, (f + k) >> halve, c)
+def _convolve(plan: Constant, history: Array, x: Array, taps: Array, first: int, y: Array) -> None:
+    """Output frame t reads from frame `first + t * stride` on."""
+    for b in range(len(y)):
+        for t in range(y.shape[1]):
+            _convolve_frame(plan, history, x, b, first + t * sizes(plan)[2], taps, y[b, t])
+
+
+@kernel
+def _convolve_and_normalise(
+    plan: Constant, width: Constant, history: Array, x: Array, taps: Array, affine: Array,
+    position: int, memory: int, eps: float, sums: Array, y: Array,
+) -> None:  # fmt: skip
+    """Each frame is normalised while it is in the cache."""
+    stride, moments = sizes(plan)[2], scratch(np.float32, 2, y.shape[2] + LANES)
+    for b in range(len(y)):
+        for t in range(y.shape[1]):
+            frame, seen = y[b, t], (position + stride - 1) // stride + t + 1
+            _convolve_frame(plan, history, x, b, -position % stride + t * stride, taps, frame)
+            normalise_frame(width, frame, affine, seen, memory, eps, sums[b], frame, moments)
 
 
 @kernel
@@ -117,26 +163,29 @@ def _correlate(history: Array, x: Array, d_y: Array, stride: int, first: int, d_
                             store(load(d_taps, i, j, c) + part, d_taps, i, j, c)
 
 
-def _taps(weight: Array) -> Array:
-    taps = empty(SIZE, SIZE, len(weight))
-    taps[:] = weight[:, 0].transpose(1, 2, 0)
+def _taps(weight: Array, bias: Array | None = None) -> Array:
+    taps = empty(SIZE * SIZE + 1, len(weight))
+    taps[:-1], taps[-1] = weight.reshape(len(weight), -1).T, 0 if bias is None else bias
     return taps
 
 
-def _run(x: Array, history: Array, taps: Array, bias: Array, stride: int, first: int) -> Array:
-    batch, frames, bins, channels = x.shape
-    if history.shape != (batch, _PAST, bins, len(bias)) or channels != len(bias):
+def _plan(bins: int, channels: int, stride: int) -> Constant:
+    return constant(channels, min(_BINS, -(-bins // stride)), stride)
+
+
+def _check(x: Array, history: Array, bins: int, channels: int) -> None:
+    if history.shape != (len(x), _PAST, bins, channels) or x.shape[2:] != (bins, channels):
         raise ValueError(f"input of {x.shape} does not fit a history of {history.shape}")
-    y = empty(batch, (frames - first + stride - 1) // stride, (bins + stride - 1) // stride, channels)
-    _convolve(history, x, taps, bias, stride, first, y)
-    return y
 
 
 def _forward(
     training: bool, x: Array, history: Array, weight: Array, bias: Array | None, stride: int, first: int
 ) -> tuple[Array, ...]:
-    bias = np.zeros(len(weight), np.float32) if bias is None else bias
-    return (_run(x, history, _taps(weight), bias, stride, first),)
+    batch, frames, bins, channels = x.shape
+    _check(x, history, bins, len(weight))
+    y = empty(batch, -((first - frames) // stride), -(-bins // stride), channels)
+    _convolve(_plan(bins, channels, stride), history, x, _taps(weight, bias), first, y)
+    return (y,)
 
 
 def _backward(
@@ -150,9 +199,9 @@ def _backward(
     _correlate(history, x, d_y, stride, first, d_taps)
     # The input's gradient is the output's, convolved with the flipped kernel.
     flipped, d_history, d_x = _taps(weight[..., ::-1, ::-1]), empty(*history.shape), empty(*x.shape)
-    no_history, no_bias = np.zeros_like(history), np.zeros(len(weight), np.float32)
+    plan, silence = _plan(*x.shape[2:], 1), np.zeros_like(history)
     for start, part in ((0, d_history), (_PAST, d_x)):
-        _convolve(no_history, d_y, flipped, no_bias, 1, start, part)
+        _convolve(plan, silence, d_y, flipped, start, part)
     return d_x, d_history, d_taps.transpose(2, 0, 1)[:, None].copy(), *d_bias
 
 
@@ -161,16 +210,18 @@ convolve = differentiable(_forward, _backward)
 
 def bind(layer: Any) -> Callable[..., tuple[Array, Any]]:
     """A `Depthwise`, whose norm works in place."""
-    conv, norm = layer.conv.conv, layer.norm
-    taps, stride = _taps(array(conv.weight)), conv.stride[0]
-    bias = np.zeros(conv.out_channels, np.float32) if conv.bias is None else array(conv.bias)
-    gain, shift, memory, eps = array(norm.weight), array(norm.bias), norm.memory, norm.EPS
+    conv, norm, (_, bins, channels) = layer.conv.conv, layer.norm, layer.conv.history_shape
+    taps, stride = _taps(array(conv.weight), None if conv.bias is None else array(conv.bias)), conv.stride[0]
+    affine, memory, eps = stack_affine(array(norm.weight), array(norm.bias)), norm.memory, norm.EPS
+    plan, width, outputs = _plan(bins, channels, stride), constant(channels), -(-bins // stride)
 
     def call(x: Array, state: Any, position: int) -> tuple[Array, Any]:
-        history, sums = np.ascontiguousarray(state.history), state.sums.copy()
-        y = _run(np.ascontiguousarray(x), history, taps, bias, stride, -position % stride)
-        normalise(y, gain, shift, -(-position // stride), memory, eps, sums, y, NO_RECORD)
-        history = x[:, -_PAST:] if x.shape[1] >= _PAST else np.concatenate([history[:, x.shape[1] :], x], 1)
-        return y, state._make((history, sums))
+        x, history, sums = np.ascontiguousarray(x), np.ascontiguousarray(state[0]), state[1].copy()
+        _check(x, history, bins, channels)
+        frames = x.shape[1]
+        y = empty(len(x), -((-position % stride - frames) // stride), outputs, channels)
+        _convolve_and_normalise(plan, width, history, x, taps, affine, position, memory, eps, sums, y)
+        history = x[:, -_PAST:] if frames >= _PAST else np.concatenate((history[:, frames:], x), 1)
+        return y, tuple.__new__(type(state), (history, sums))
 
     return call

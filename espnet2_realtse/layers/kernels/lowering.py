@@ -9,12 +9,13 @@ from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any
 
-from torch import nn
+import numpy as np
+from torch import Tensor, nn
 
 from espnet2_realtse.layers.attention import FrameProjection
 from espnet2_realtse.layers.convolution import Depthwise, Fold
 from espnet2_realtse.layers.kernels import depthwise, linear, norms, pointwise, sru, tokens
-from espnet2_realtse.layers.kernels.arrays import array, derived, to_arrays, to_tensors
+from espnet2_realtse.layers.kernels.arrays import array, derived, tensor, to_arrays, to_tensors
 from espnet2_realtse.layers.norms import CumulativeNorm
 from espnet2_realtse.layers.products import Linear
 from espnet2_realtse.layers.sru import GroupedSru
@@ -52,3 +53,10 @@ def _lower(module: nn.Module) -> Callable[..., Any]:
 def run(module: nn.Module, *arguments: object) -> Any:
     """`module(*arguments)`."""
     return to_tensors(derived(module, _lower)(*to_arrays(arguments)))
+
+
+def step(module: nn.Module, x: Tensor, state: Any, position: int, extra: Tensor | None) -> tuple[Tensor, Any]:
+    """`run` for a pass. Its state stays arrays, since converting them would cost as much as ten kernels."""
+    state = state if isinstance(state[0], np.ndarray) else to_arrays(state)
+    y, state = derived(module, _lower)(array(x), state, position, None if extra is None else array(extra))
+    return tensor(y), state

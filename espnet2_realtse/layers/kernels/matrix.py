@@ -62,6 +62,12 @@ class Matrix:
             pack_panels(padded, panels)
         self.no_bias = np.zeros(count * self.outputs, np.float32)
 
+    def multiply(self, x: Array, y: Array, bias: Array | None = None, onto: Array = _NOTHING) -> None:
+        """`apply` in a hurry: unchecked, for a `y` and an `onto` of (rows, outputs)."""
+        _multiply(
+            x.ravel(), self.inputs, self.inputs, self.panels, self.no_bias if bias is None else bias, onto, y
+        )
+
     def apply(
         self,
         x: Array,

@@ -8,63 +8,77 @@ import numpy as np
 
 from espnet2_realtse.layers.kernels import LANES
 from espnet2_realtse.layers.kernels.arrays import Array, array, differentiable, empty
-from espnet2_realtse.layers.kernels.simd import fill, inline, kernel, load, scratch, store, total
+from espnet2_realtse.layers.kernels.simd import (
+    Constant,
+    constant,
+    fill,
+    inline,
+    kernel,
+    load,
+    load_row,
+    routine,
+    scratch,
+    sqrt,
+    store,
+    total,
+)
 
-NO_RECORD = np.empty((0, 0, 0, 0), np.float32)
+_ROWS = 16
 
 
 @inline
-def _pool_bins(values: Array, bins: int) -> None:
+def _pool_bins(values: Array, bins: int, shared: bool) -> None:
     """Where all bins share their statistics, sum each row of `values` into its first column."""
-    if bins == 1:
+    if shared:
         for row in range(len(values)):
             pooled = 0.0
-            for f in range(values.shape[1]):
+            for f in range(bins):
                 pooled += values[row, f]
             values[row, 0] = pooled
 
 
-@kernel
-def normalise(
-    x: Array, weight: Array, bias: Array, position: int, memory: int, eps: float,
-    sums: Array, y: Array, record: Array,
+@routine
+def normalise_frame(
+    width: Constant, x: Array, affine: Array, seen: int, memory: int, eps: float,
+    sums: Array, y: Array, moments: Array,
 ) -> None:  # fmt: skip
-    """Updates `sums`. `y` may be `x`. Unless empty, `record` receives each frame's means and scales."""
-    batch, frames, bins, channels = x.shape
-    shared = sums.shape[1] == 1
+    """Of (bins, channels), the `seen`-th frame. Updates `sums`. `y` may be `x`.
+
+    `moments` is (2, bins + LANES), and receives the means and scales.
+    """
+    bins, channels = x.shape
+    shared = len(sums) == 1
+    for f in range(bins):
+        row = load_row(width, x, f, 0)
+        moments[0, f], moments[1, f] = total(row), total(row * row)
+    _pool_bins(moments, bins, shared)
     share = 1 / (channels * bins if shared else channels)
-    moments, statistics = scratch(np.float32, 2, bins), scratch(np.float32, 2, bins)
-    for b in range(batch):
-        for t in range(frames):
-            for f in range(bins):
-                plain = squares = fill(0)
-                for c in range(0, channels, LANES):
-                    plain += load(x, b, t, f, c)
-                    squares += load(x, b, t, f, c) * load(x, b, t, f, c)
-                moments[0, f], moments[1, f] = total(plain), total(squares)
-            _pool_bins(moments, sums.shape[1])
-            seen = position + t + 1
-            decay, each = 1 - (seen > memory) / memory, 1 / min(seen, memory)
-            for f in range(sums.shape[1]):
-                sums[b, f, 0] = decay * sums[b, f, 0] + share * moments[0, f]
-                sums[b, f, 1] = decay * sums[b, f, 1] + share * moments[1, f]
-                mean = sums[b, f, 0] * each
-                variance = np.float32(max(sums[b, f, 1] * each - mean * mean, 0.0) + eps)
-                statistics[0, f], statistics[1, f] = mean, np.float32(1) / math.sqrt(variance)
-            for f in range(sums.shape[1] if record.size else 0):
-                record[b, t, 0, f], record[b, t, 1, f] = statistics[0, f], statistics[1, f]
-            for f in range(bins):
-                own = 0 if shared else f
-                centre, scale = fill(statistics[0, own]), fill(statistics[1, own])
-                for c in range(0, channels, LANES):
-                    store(
-                        (load(x, b, t, f, c) - centre) * scale * load(weight, c) + load(bias, c),
-                        y,
-                        b,
-                        t,
-                        f,
-                        c,
-                    )
+    decay, each = 1 - (seen > memory) / memory, 1 / min(seen, memory)
+    for f in range(len(sums)):
+        plain, squares = (
+            decay * sums[f, 0] + share * moments[0, f],
+            decay * sums[f, 1] + share * moments[1, f],
+        )
+        sums[f, 0], sums[f, 1] = plain, squares
+        moments[0, f], moments[1, f] = plain * each, max(squares * each - (plain * each) ** 2, 0.0) + eps
+    for f in range(0, len(sums), LANES):
+        store(1 / sqrt(load(moments, 1, f)), moments, 1, f)
+    weight, bias = load_row(width, affine, 0, 0), load_row(width, affine, 1, 0)
+    for f in range(bins):
+        own = 0 if shared else f
+        store((load_row(width, x, f, 0) - moments[0, own]) * moments[1, own] * weight + bias, y, f, 0)
+
+
+@kernel
+def _normalise(
+    width: Constant, x: Array, affine: Array, position: int, memory: int, eps: float,
+    sums: Array, y: Array, statistics: Array,
+) -> None:  # fmt: skip
+    for b in range(len(x)):
+        for t in range(x.shape[1]):
+            normalise_frame(
+                width, x[b, t], affine, position + t + 1, memory, eps, sums[b], y[b, t], statistics[b, t]
+            )
 
 
 @kernel
@@ -90,7 +104,7 @@ def _differentiate(
                     plain += dy * load(weight, c)
                     weighted += product * load(weight, c)
                 moments[0, f], moments[1, f] = total(plain), total(weighted)
-            _pool_bins(moments, d_sums.shape[1])
+            _pool_bins(moments, bins, shared)
             seen = position + t + 1
             decay, each = 1 - (seen > memory) / memory, 1 / min(seen, memory)
             for f in range(d_sums.shape[1]):
@@ -112,15 +126,27 @@ def _differentiate(
                     store(direct + (offset + slope * load(x, b, t, f, c)), d_x, b, t, f, c)
 
 
-def _forward(
-    training: bool, x: Array, sums: Array, weight: Array, bias: Array, position: int, memory: int, eps: float
-) -> tuple[Array, ...]:
-    if len(x) != len(sums) or sums.shape[1] not in (1, x.shape[2]) or x.shape[3] != len(weight):
-        raise ValueError(f"input of {x.shape} does not fit sums of {sums.shape} and {len(weight)} channels")
-    y, sums = empty(*x.shape), sums.copy()
-    statistics = np.empty((*x.shape[:2], 2, sums.shape[1]), np.float32) if training else NO_RECORD
-    normalise(x, weight, bias, position, memory, eps, sums, y, statistics)
+def stack_affine(weight: Array, bias: Array) -> Array:
+    affine = empty(2, len(weight))
+    affine[0], affine[1] = weight, bias
+    return affine
+
+
+def _run(x: Array, sums: Array, affine: Array, position: int, memory: int, eps: float) -> tuple[Array, ...]:
+    batch, frames, bins, channels = x.shape
+    if batch != len(sums) or sums.shape[1] not in (1, bins) or channels != affine.shape[1]:
+        raise ValueError(
+            f"input of {x.shape} does not fit sums of {sums.shape} and {affine.shape[1]} channels"
+        )
+    y, sums, statistics = empty(*x.shape), sums.copy(), np.zeros((batch, frames, 2, bins + LANES), np.float32)
+    _normalise(constant(channels), x, affine, position, memory, eps, sums, y, statistics)
     return y, sums, statistics
+
+
+def _forward(
+    training: bool, x: Array, sums: Array, weight: Array, bias: Array, *settings: Any
+) -> tuple[Array, ...]:
+    return _run(x, sums, stack_affine(weight, bias), *settings)
 
 
 def _backward(
@@ -136,32 +162,36 @@ cumulative_norm = differentiable(_forward, _backward, outputs=2)
 
 
 def bind_cumulative(layer: Any) -> Callable[..., tuple[Array, ...]]:
-    weight, bias, memory, eps = array(layer.weight), array(layer.bias), layer.memory, layer.EPS
-    return lambda x, sums, position: cumulative_norm(x, sums, weight, bias, position, memory, eps)
+    affine, memory, eps = stack_affine(array(layer.weight), array(layer.bias)), layer.memory, layer.EPS
+    return lambda x, sums, position: _run(np.ascontiguousarray(x), sums, affine, position, memory, eps)[:2]
 
 
 @kernel
-def _standardise(x: Array, weight: Array, bias: Array, eps: float, y: Array) -> None:
-    rows, channels = x.shape
-    share = np.float32(1 / channels)
-    for n in range(rows):
-        plain = squares = fill(0)
-        for c in range(0, channels, LANES):
-            plain += load(x, n, c)
-        mean = total(plain) * share
-        for c in range(0, channels, LANES):
-            squares += (load(x, n, c) - mean) * (load(x, n, c) - mean)
-        scale = np.float32(1) / math.sqrt(total(squares) * share + np.float32(eps))
-        for c in range(0, channels, LANES):
-            store((load(x, n, c) - mean) * scale * load(weight, c) + load(bias, c), y, n, c)
+def _standardise(width: Constant, x: Array, affine: Array, eps: float, y: Array) -> None:
+    channels = affine.shape[1]
+    share, means, scales = np.float32(1 / channels), scratch(np.float32, _ROWS), scratch(np.float32, _ROWS)
+    # Each step for several rows, or the next would wait for it.
+    for first in range(0, len(x), _ROWS):
+        count = min(_ROWS, len(x) - first)
+        for n in range(count):
+            means[n] = total(load_row(width, x, first + n, 0)) * share
+        for n in range(count):
+            centred = load_row(width, x, first + n, 0) - means[n]
+            scales[n] = np.float32(1) / math.sqrt(total(centred * centred) * share + np.float32(eps))
+        for n in range(count):
+            standard = (load_row(width, x, first + n, 0) - means[n]) * scales[n]
+            store(standard * load_row(width, affine, 0, 0) + load_row(width, affine, 1, 0), y, first + n, 0)
 
 
 def bind_layer_norm(layer: Any) -> Callable[[Array], Array]:
-    weight, bias, eps = array(layer.weight), array(layer.bias), layer.eps
+    affine, eps, channels = stack_affine(array(layer.weight), array(layer.bias)), layer.eps, len(layer.bias)
+    width = constant(channels)
 
     def call(x: Array) -> Array:
         y = empty(*x.shape)
-        _standardise(x.reshape(-1, len(weight)), weight, bias, eps, y.reshape(-1, len(weight)))
+        _standardise(
+            width, np.ascontiguousarray(x).reshape(-1, channels), affine, eps, y.reshape(-1, channels)
+        )
         return y
 
     return call

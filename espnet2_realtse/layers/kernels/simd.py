@@ -6,6 +6,7 @@ LLVM's portable vectors, which it maps to AVX2, AVX-512 or NEON. A number that m
 """
 
 import contextlib
+import functools
 import itertools
 import operator
 import zlib
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -134,6 +136,13 @@ def splat(builder: ir.IRBuilder, number: ir.Value, count: int) -> ir.Value:
     return shuffle(builder, builder.insert_element(empty, number, ir.IntType(32)(0)), [0] * count)
 
 
+def in_order(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
+    """An empty instruction that needs the register `x`. Or LLVM would regroup long sums, and spill them."""
+    if "avx2" not in FEATURES:
+        return x
+    return builder.asm(ir.FunctionType(x.type, [x.type]), "", "=v,0", [x], side_effect=True)
+
+
 def as_vector(context: Any, builder: ir.IRBuilder, value: ir.Value, kind: Any, like: VectorType) -> ir.Value:
     if isinstance(kind, VectorType):
         return value
@@ -194,6 +203,35 @@ def loader(count: int) -> Callable[..., Vector]:
 load = loader(LANES)
 
 
+type Constant = np.dtype
+
+
+@functools.cache
+def constant(*sizes: int) -> Constant:
+    """Sizes that the compiler knows, since they are part of a type. A kernel is compiled for each."""
+    return np.dtype((np.int8, sizes))
+
+
+@primitive(lambda plan: types.UniTuple(types.intp, len(plan.dtype.shape)))
+def sizes(context: Any, builder: ir.IRBuilder, signature: Any, plan: ir.Value) -> ir.Value:
+    """Of a constant."""
+    values = [cgutils.intp_t(size) for size in signature.args[0].dtype.shape]
+    return context.make_tuple(builder, signature.return_type, values)
+
+
+@primitive(lambda width, array, *index: VectorType(array.dtype, width.dtype.shape[0]))
+def load_row(context: Any, builder: ir.IRBuilder, signature: Any, *values: ir.Value) -> ir.Value:
+    """`load_row(constant(count), array, *index)`: a vector of any length, in as many registers."""
+    vector = context.get_value_type(signature.return_type)
+    return builder.load(_address(context, builder, signature.args[1:], values[1:], vector), align=2)
+
+
+@primitive(lambda *kinds: types.intp)
+def address(context: Any, builder: ir.IRBuilder, signature: Any, *values: ir.Value) -> ir.Value:
+    """`address(array, *index)`."""
+    return builder.ptrtoint(_address(context, builder, signature.args, values, ir.IntType(8)), cgutils.intp_t)
+
+
 def zeros(element: types.Number, count: int) -> Callable[[], Vector]:
     kind = VectorType(element, count)
     return primitive(lambda: kind)(lambda context, builder, signature: context.get_value_type(kind)(None))
@@ -246,10 +284,30 @@ def if_above(context: Any, builder: ir.IRBuilder, signature: Any, *values: ir.Va
 @primitive(lambda vector: vector.element)
 def total(context: Any, builder: ir.IRBuilder, signature: Any, vector: ir.Value) -> ir.Value:
     """The sum of the lanes."""
-    while (count := vector.type.count) > 1:
-        halves = (shuffle(builder, vector, range(at, at + count // 2)) for at in (0, count // 2))
-        vector = builder.fadd(*halves)
-    return builder.extract_element(vector, ir.IntType(32)(0))
+    element, count = vector.type.element, vector.type.count
+    kind, name = ir.FunctionType(element, [element, vector.type]), f"llvm.vector.reduce.fadd.v{count}f32"
+    function = cgutils.get_or_insert_function(builder.module, kind, name)
+    return builder.call(function, [element(-0.0), vector], fastmath=["reassoc", "contract"])
+
+
+def halves(builder: ir.IRBuilder, x: ir.Value, rows: int) -> list[ir.Value]:
+    """Of a vector that holds several rows in turn, each row's first half and each row's second."""
+    half = x.type.count // rows // 2
+    return [shuffle(builder, x, [i for i in range(x.type.count) if i // half % 2 == side]) for side in (0, 1)]
+
+
+def sum_rows(builder: ir.IRBuilder, x: ir.Value, rows: int) -> ir.Value:
+    while x.type.count > rows:
+        x = (builder.add if isinstance(x.type.element, ir.IntType) else builder.fadd)(
+            *halves(builder, x, rows)
+        )
+    return x
+
+
+@primitive(lambda *vectors: VectorType(types.float32, len(vectors)))
+def totals(context: Any, builder: ir.IRBuilder, signature: Any, *vectors: ir.Value) -> ir.Value:
+    """A vector of each one's `total`, for less than they cost one by one. Their length is a power of two."""
+    return sum_rows(builder, join(builder, list(vectors)), len(vectors))
 
 
 @primitive(_first_vector)
@@ -264,8 +322,8 @@ ROUNDER = 1.5 * 2**23
 
 @primitive(_first_vector)
 def _low_bits_as_exponent(context: Any, builder: ir.IRBuilder, signature: Any, x: ir.Value) -> ir.Value:
-    integers = ir.VectorType(ir.IntType(32), LANES)
-    return builder.bitcast(builder.shl(builder.bitcast(x, integers), integers([23] * LANES)), x.type)
+    integers = ir.VectorType(ir.IntType(32), x.type.count)
+    return builder.bitcast(builder.shl(builder.bitcast(x, integers), integers(23)), x.type)
 
 
 @inline

@@ -1,5 +1,6 @@
 """The SRU recurrence, each way. The shapes are those of `layers.sru.plain_recurrence`."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,12 +11,24 @@ from torch import Tensor
 from espnet2_realtse.layers.kernels import LANES
 from espnet2_realtse.layers.kernels.arrays import Array, array, differentiable, empty
 from espnet2_realtse.layers.kernels.matrix import Matrix
-from espnet2_realtse.layers.kernels.simd import Vector, inline, kernel, load, sigmoid, store
+from espnet2_realtse.layers.kernels.simd import (
+    REGISTER,
+    Constant,
+    Vector,
+    constant,
+    inline,
+    kernel,
+    load,
+    load_row,
+    sigmoid,
+    sizes,
+    store,
+)
 
 # A step waits for the one before, so this many sequences advance together and fill the wait.
 _TOGETHER = 4
 
-_NO_PAST = np.empty((0, 0, 0, 0, 0), np.float32)
+_NO_PAST = np.empty((0, 0), np.float32)
 
 
 @inline
@@ -27,25 +40,38 @@ def _gate(gates: Array, peepholes: Array, cell: Vector, which: int, at: tuple[in
 
 
 @kernel
-def _advance(gates: Array, skip: Array, peepholes: Array, cell: Array, y: Array, past: Array) -> None:
-    """Updates `cell`. Unless `past` is empty, it receives the cell before each step."""
-    groups, sequences, steps, directions, units = skip.shape
+def _advance(
+    plan: Constant, gates: Array, skip: Array, peepholes: Array, cell: Array, y: Array, past: Array
+) -> None:
+    """Each step of each sequence is a row, and the skip is the end of its row. Updates `cell`.
+
+    Unless `past` is empty, it receives the cell before each step.
+    """
+    (lanes, directions, units), (groups, sequences, _, _) = sizes(plan), cell.shape
+    steps, offset = len(y) // (groups * sequences), skip.shape[1] - directions * units
     for g in range(groups):
         for first in range(0, sequences, _TOGETHER):
             for step in range(steps):
                 for d in range(directions):
                     t = steps - 1 - step if d else step
-                    for h in range(0, units, LANES):
+                    for h in range(0, units, lanes):
+                        own, at = peepholes[g, d], d * units + h
                         for n in range(first, min(first + _TOGETHER, sequences)):
-                            c = load(cell, g, n, d, h)
-                            if past.size:
-                                store(c, past, g, n, t, d, h)
-                            forget = _gate(gates, peepholes, c, 0, (g, n, t, d, h))
-                            reset = _gate(gates, peepholes, c, 1, (g, n, t, d, h))
-                            u, x = load(gates, g, n, t, d, 0, h), load(skip, g, n, t, d, h)
-                            c = u + forget * (c - u)
+                            row, c = (g * sequences + n) * steps + t, load_row(plan, cell, g, n, d, h)
+                            if len(past):
+                                store(c, past, row, at)
+                            u = load_row(plan, gates, row, 3 * d * units + h)
+                            forget = load_row(plan, gates, row, (3 * d + 1) * units + h) + load_row(
+                                plan, own, 2, h
+                            )
+                            reset = load_row(plan, gates, row, (3 * d + 2) * units + h) + load_row(
+                                plan, own, 3, h
+                            )
+                            forget = sigmoid(forget + load_row(plan, own, 0, h) * c)
+                            reset = sigmoid(reset + load_row(plan, own, 1, h) * c)
+                            c, x = u + forget * (c - u), load_row(plan, skip, row, offset + at)
                             store(c, cell, g, n, d, h)
-                            store(x + reset * (c - x), y, g, n, t, d, h)
+                            store(x + reset * (c - x), y, row, at)
 
 
 @kernel
@@ -80,11 +106,15 @@ def _retreat(
                         store(dc, d_cell, g, n, d, h)
 
 
+def _plan(directions: int, units: int) -> Constant:
+    return constant(math.gcd(units, 2 * REGISTER), directions, units)
+
+
 def _forward(training: bool, gates: Array, skip: Array, peepholes: Array, cell: Array) -> tuple[Array, ...]:
-    y, cell = empty(*skip.shape), cell.copy()
-    past = empty(*skip.shape) if training else _NO_PAST
-    _advance(gates, skip, peepholes, cell, y, past)
-    return y, cell, past
+    rows = skip.reshape(-1, math.prod(skip.shape[3:]))
+    y, past, cell = empty(*rows.shape), empty(*rows.shape) if training else _NO_PAST, cell.copy()
+    _advance(_plan(*skip.shape[3:]), gates.reshape(-1, 3 * rows.shape[1]), rows, peepholes, cell, y, past)
+    return y.reshape(skip.shape), cell, past
 
 
 def _backward(
@@ -92,7 +122,7 @@ def _backward(
 ) -> tuple[Array, ...]:
     d_gates, d_skip, d_cell = empty(*gates.shape), empty(*skip.shape), d_cell.copy()
     d_peepholes = np.zeros((*cell.shape[:3], *peepholes.shape[2:]), np.float32)
-    _retreat(gates, skip, peepholes, past, d_y, d_gates, d_skip, d_peepholes, d_cell)
+    _retreat(gates, skip, peepholes, past.reshape(skip.shape), d_y, d_gates, d_skip, d_peepholes, d_cell)
     return d_gates, d_skip, d_peepholes.sum(1), d_cell
 
 
@@ -108,36 +138,43 @@ def recurrence(*inputs: Tensor) -> tuple[Tensor, Tensor]:
     return y[..., :units], cell[..., :units]
 
 
+def _weights(layer: Any) -> Array:
+    """(G, outputs, inputs), for the gates and then any skip."""
+    return np.concatenate(
+        [array(part) for part in (layer.weight, layer.skip_weight) if part is not None], 2
+    ).mT
+
+
 def bind(stack: Any) -> Callable[..., tuple[Array, Array]]:
-    """A `GroupedSru`, which reads its windows in place and runs all layers in two buffers."""
-    window, shape = stack.window, stack.shape
-    layers = [
-        (
-            Matrix(array(layer.weight).mT),
-            None if layer.skip_weight is None else Matrix(array(layer.skip_weight).mT),
-            array(layer.peepholes),
-        )
-        for layer in stack.layers
-    ]
+    """A `GroupedSru`, which reads its windows in place."""
+    window, shape, plan, width = stack.window, stack.shape, _plan(*stack.shape), math.prod(stack.shape)
+    (first, *others), peepholes = zip(
+        *((Matrix(_weights(layer)), array(layer.peepholes)) for layer in stack.layers), strict=True
+    )
+    has_skip = stack.layers[0].skip_weight is not None
 
     def call(x: Array, cells: Array | None = None) -> tuple[Array, Array]:
-        groups, sequences, steps, hop = x.shape
+        groups, sequences, _, hop = x.shape
         cells = (
-            np.zeros((len(layers), groups, sequences, *shape), np.float32) if cells is None else cells.copy()
+            np.zeros((len(peepholes), groups, sequences, *shape), np.float32)
+            if cells is None
+            else cells.copy()
         )
-        y = empty(groups, sequences, steps - window + 1, *shape)
-        gates, outputs = empty(*y.shape[:4], 3, shape[1]), y.reshape(*y.shape[:3], -1)
-        rows = np.ascontiguousarray(x).reshape(groups, sequences, -1)
-        if layers[0][1] is None:
-            for index in range(window):
-                outputs[..., index * hop : (index + 1) * hop] = x[:, :, index : index + y.shape[2]]
-        for cell, (to_gates, to_skip, peepholes) in zip(cells, layers, strict=True):
-            to_gates.apply(rows, hop=hop, out=gates)
-            if to_skip:
-                to_skip.apply(rows, hop=hop, out=y)
+        x = np.ascontiguousarray(x)
+        gates = skip = first.apply(x.reshape(groups, sequences, -1), hop=hop)
+        if not has_skip:
+            skip = (x if window == 1 else _unfold(x, window)).reshape(-1, width)
+        y = empty(len(gates), width)
+        _advance(plan, gates, skip, peepholes[0], cells[0], y, _NO_PAST)
+        gates = gates.ravel()[: 3 * y.size].reshape(-1, 3 * width) if has_skip else gates
+        for index, matrix in enumerate(others, 1):
             # Each output needs the skip at its own place alone, so it can take that place.
-            _advance(gates, y, peepholes, cell, y, _NO_PAST)
-            rows, hop = outputs, 0
-        return outputs, cells
+            matrix.multiply(y, gates)
+            _advance(plan, gates, y, peepholes[index], cells[index], y, _NO_PAST)
+        return y.reshape(groups, sequences, -1, width), cells
 
     return call
+
+
+def _unfold(x: Array, window: int) -> Array:
+    return np.concatenate([x[:, :, start : start + x.shape[2] - window + 1] for start in range(window)], 3)

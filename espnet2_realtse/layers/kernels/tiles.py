@@ -25,6 +25,8 @@ from espnet2_realtse.layers.kernels.simd import (
     ROUNDER,
     Vector,
     VectorType,
+    halves,
+    in_order,
     inline,
     join,
     loader,
@@ -34,6 +36,7 @@ from espnet2_realtse.layers.kernels.simd import (
     splat,
     sqrt,
     store,
+    sum_rows,
     zeros,
 )
 
@@ -75,12 +78,6 @@ def dot_words(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
 # Rounding works on long vectors, which hold a few numbers of each of the tile's rows in turn.
 
 
-def _halves(builder: ir.IRBuilder, x: ir.Value) -> list[ir.Value]:
-    """The first and the second half of each row."""
-    half = x.type.count // ROWS // 2
-    return [shuffle(builder, x, [i for i in range(x.type.count) if i // half % 2 == side]) for side in (0, 1)]
-
-
 @primitive(lambda x, starts, offset: VectorType(types.float32, ROWS * WORDS))
 def _gather(context: Any, builder: ir.IRBuilder, signature: Any, *values: ir.Value) -> ir.Value:
     x, starts = (context.make_array(signature.args[i])(context, builder, values[i]).data for i in (0, 1))
@@ -91,9 +88,7 @@ def _gather(context: Any, builder: ir.IRBuilder, signature: Any, *values: ir.Val
 
 @primitive(lambda x: VectorType(x.element, ROWS))
 def _row_totals(context: Any, builder: ir.IRBuilder, signature: Any, x: ir.Value) -> ir.Value:
-    while x.type.count > ROWS:
-        x = (builder.add if x.type.element == _INT32 else builder.fadd)(*_halves(builder, x))
-    return x
+    return sum_rows(builder, x, ROWS)
 
 
 @primitive(lambda x: VectorType(types.float32, ROWS * WORDS))
@@ -116,7 +111,7 @@ def _pair_low_bits(context: Any, builder: ir.IRBuilder, signature: Any, *values:
 @primitive(lambda sums, chunks: sums)
 def _less_surplus(context: Any, builder: ir.IRBuilder, signature: Any, *values: ir.Value) -> ir.Value:
     sums, chunks = values
-    a, b = (builder.bitcast(x, ir.VectorType(_INT16, ROWS * WORDS)) for x in _halves(builder, chunks))
+    a, b = (builder.bitcast(x, ir.VectorType(_INT16, ROWS * WORDS)) for x in halves(builder, chunks, ROWS))
     return builder.sub(sums, dot_words(builder, a, b)) if WINOGRAD else sums
 
 
@@ -159,9 +154,9 @@ def round_tiles(x: Array, starts: Array, tiles: Array) -> None:
 def _accumulate(
     builder: ir.IRBuilder, sums: ir.Value, inputs: list[ir.Value], column: list[ir.Value]
 ) -> ir.Value:
-    """One step for one register. Left alone, LLVM would split VNNI's instruction, or regroup and spill."""
-    kind, on_x86 = sums.type, "avx2" in FEATURES
-    if on_x86 and not WINOGRAD:
+    """One step for one register. VNNI's instruction is spelled out, since LLVM would split it in two."""
+    kind = sums.type
+    if "avx2" in FEATURES and not WINOGRAD:
         code = ("" if "avx512vnni" in FEATURES else "{vex} ") + "vpdpwssd $3, $2, $0"
         return builder.asm(
             ir.FunctionType(kind, [kind] * 3), code, "=v,0,v,v", [sums, *inputs, *column], True
@@ -170,8 +165,7 @@ def _accumulate(
     if WINOGRAD:
         a, b, v, w = factors
         factors = [builder.add(a, w), builder.add(b, v)]
-    sums = builder.add(sums, dot_words(builder, *factors))
-    return builder.asm(ir.FunctionType(kind, [kind]), "", "=v,0", [sums], True) if on_x86 else sums
+    return in_order(builder, builder.add(sums, dot_words(builder, *factors)))
 
 
 def _of_row(builder: ir.IRBuilder, rows: ir.Value, word: int, count: int = PANEL) -> ir.Value:

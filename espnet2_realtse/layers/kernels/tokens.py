@@ -10,18 +10,23 @@ from typing import Any
 
 import numpy as np
 
+from espnet2_realtse.layers.kernels import LANES
 from espnet2_realtse.layers.kernels.arrays import Array, array, differentiable, empty
 from espnet2_realtse.layers.kernels.linear import pad
 from espnet2_realtse.layers.kernels.matrix import Matrix
-from espnet2_realtse.layers.kernels.simd import inline, kernel
+from espnet2_realtse.layers.kernels.simd import inline, kernel, load, scratch, store
 
 _EPS = 1e-5
 
 
 @inline
 def _gather(x: Array, places: Array, b: int, t: int, head: int, token: Array) -> None:
-    for i in range(len(token)):
-        token[i] = x[b, t, places[head, i]]
+    if places.shape[2] % LANES == 0:
+        for i in range(0, len(token), LANES):
+            store(load(x, b, t, places[head, 0, i]), token, i)
+    else:
+        for i in range(len(token)):
+            token[i] = x[b, t, places[head, 0, i]]
 
 
 @inline
@@ -39,10 +44,9 @@ def _standardise(raw: Array, slope: float, token: Array) -> np.float32:
 
 
 @kernel
-def _tokenise(
-    x: Array, places: Array, slopes: Array, weight: Array, bias: Array, y: Array, raw: Array
-) -> None:
+def _tokenise(x: Array, places: Array, slopes: Array, weight: Array, bias: Array, y: Array) -> None:
     batch, heads, frames, size = y.shape
+    raw = scratch(np.float32, size)
     for b in range(batch):
         for t in range(frames):
             for head in range(heads):
@@ -80,29 +84,39 @@ def _untokenise(
                     token[i] = gradient if raw[i] > 0 else gradient * slope
                 d_slopes[head] += d_slope
                 for i in range(size):
-                    d_x[b, t, places[head, i]] = token[i]
+                    d_x[b, t, places[head, 0, i]] = token[i]
 
 
 @functools.cache
-def _places(bins: int, channels: int, heads: int) -> Array:
-    """Where in a frame each number of each head's token lies."""
-    return (
-        np.arange(bins * channels, dtype=np.uint32).reshape(bins, heads, -1).swapaxes(0, 1).reshape(heads, -1)
-    )
+def _places(bins: int, row: int, heads: int, width: int) -> Array:
+    """(heads, bins, width): where each number of each token lies in a frame, whose rows may be padded."""
+    frame = np.arange(bins * row, dtype=np.uint32).reshape(bins, row)
+    return frame[:, : heads * width].reshape(bins, heads, width).swapaxes(0, 1).copy()
+
+
+def _check(bins: int, channels: int, weight: Array) -> None:
+    if bins * channels != weight.size:
+        raise ValueError(f"frames of {bins} x {channels} do not fit tokens of {weight.size} numbers in all")
+
+
+def _run(frames: Array, places: Array, slopes: Array, weight: Array, bias: Array) -> Array:
+    y = empty(len(frames), len(slopes), frames.shape[1], weight.shape[2])
+    _tokenise(frames, places, slopes, weight, bias, y)
+    return y
 
 
 def _forward(training: bool, x: Array, slopes: Array, weight: Array, bias: Array) -> tuple[Array, ...]:
     batch, frames, bins, channels = x.shape
-    if bins * channels != weight.size:
-        raise ValueError(f"frames of {bins} x {channels} do not fit tokens of {weight.size} numbers in all")
-    places = _places(bins, channels, len(slopes))
-    y, raw = empty(batch, len(slopes), frames, weight.shape[2]), empty(weight.shape[2])
-    _tokenise(x.reshape(batch, frames, -1), places, slopes, weight, bias, y, raw)
-    return (y,)
+    _check(bins, channels, weight)
+    places = _places(bins, channels, len(slopes), channels // len(slopes))
+    return (_run(x.reshape(batch, frames, -1), places, slopes, weight, bias),)
 
 
 def _backward(x: Array, slopes: Array, weight: Array, bias: Array, d_y: Array) -> tuple[Array, ...]:
-    frames, places = x.reshape(*x.shape[:2], -1), _places(*x.shape[2:], len(slopes))
+    frames, places = (
+        x.reshape(*x.shape[:2], -1),
+        _places(*x.shape[2:], len(slopes), x.shape[3] // len(slopes)),
+    )
     d_frames, gradients = empty(*frames.shape), [np.zeros_like(part) for part in (slopes, weight, bias)]
     _untokenise(frames, places, slopes, weight, d_y, d_frames, *gradients, *empty(2, weight.shape[2]))
     return d_frames.reshape(x.shape), *gradients
@@ -113,11 +127,15 @@ tokenise = differentiable(_forward, _backward)
 
 def bind(layer: Any) -> Callable[[Array], Array]:
     matrix, bias = Matrix(array(layer.linear.weight)), pad(array(layer.linear.bias))
-    channels = layer.linear.out_features
-    parameters = [array(part) for part in (layer.activation.weight, layer.weight, layer.bias)]
+    channels, (slopes, weight, shift) = (
+        layer.linear.out_features,
+        map(array, (layer.activation.weight, layer.weight, layer.bias)),
+    )
+    places = _places(weight.size // channels, matrix.outputs, layer.heads, channels // layer.heads)
 
     def call(x: Array) -> Array:
-        projected = np.ascontiguousarray(matrix.apply(x, bias)[:, :channels])
-        return _forward(False, projected.reshape(*x.shape[:3], channels), *parameters)[0]
+        batch, frames, bins, _ = x.shape
+        _check(bins, channels, weight)
+        return _run(matrix.apply(x, bias).reshape(batch, frames, -1), places, slopes, weight, shift)
 
     return call

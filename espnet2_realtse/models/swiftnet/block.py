@@ -173,8 +173,11 @@ class Block(nn.Module):
         self, x: Tensor, state: BlockState, position: int, extra: Tensor | None = None
     ) -> tuple[Tensor, BlockState]:
         """`extra` is added to `x`. It comes apart so that a kernel need not store the sum."""
-        if isinstance(x, Tensor) and kernels.fit_products(x, *self.widths):
-            return kernels.lowering.run(self, x, state, position, extra)
+        if isinstance(x, Tensor):
+            if kernels.fit_products(x, *self.widths):
+                return kernels.lowering.step(self, x, state, position, extra)
+            if not isinstance(state.sums, Tensor):
+                state = kernels.arrays.to_tensors(state)
         residual = _scaled_prelu(x, extra, self.scale, self.bias, self.activation)
         x, sums = self.narrow_norm(self.narrow(residual), state.sums, position)
         fine, fine_state = self.fine(self.narrow_activation(x), state.fine, position)
