@@ -20,12 +20,16 @@ def perturbed(layer):
     return layer
 
 
+def _leaves(tree):
+    """A pass on arrays leaves arrays in its state, some of float16."""
+    return [
+        part.float() if getattr(part, "dtype", None) == torch.half else part
+        for part in tree_leaves(tree_map_only(np.ndarray, torch.tensor, tree))
+    ]
+
+
 def assert_agree(expected, actual, decibels):
-    for wanted, found in zip(
-        *(tree_leaves(tree_map_only(np.ndarray, torch.tensor, tree)) for tree in (expected, actual)),
-        strict=True,
-    ):
-        found = found.to(wanted.dtype) if torch.is_tensor(found) and found.dtype == torch.half else found
+    for wanted, found in zip(_leaves(expected), _leaves(actual), strict=True):
         if torch.is_tensor(wanted) and wanted.any():
             assert agreement_db(wanted, found) > decibels
         else:

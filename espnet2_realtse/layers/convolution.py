@@ -38,6 +38,8 @@ class CausalConv(nn.Module):
 
     def forward(self, x: Tensor, history: Tensor, position: int = 0) -> tuple[Tensor, Tensor]:
         """`position` counts the frames before `x`, which tells a stride where it left off."""
+        if kernels.fit_products(x) and self.stride == self.conv.groups == 1:
+            return kernels.lowering.run(self, x.contiguous(), history), _newest(history, x)
         frames = torch.cat([history.to(x.dtype), x], dim=1)
         due = frames if self.stride == 1 else frames[:, -position % self.stride :]
         y = self.conv(due.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)

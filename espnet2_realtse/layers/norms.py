@@ -1,4 +1,4 @@
-"""A normalisation that never looks ahead."""
+"""Normalisations that never look ahead."""
 
 import math
 
@@ -8,6 +8,15 @@ from torch import Tensor, nn
 from espnet2_realtse.layers import kernels
 
 _LONGEST = 1024  # Frames that the plain form takes at once, since its work grows with their square.
+
+
+class LayerNorm(nn.LayerNorm):
+    """Over the last axis."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if kernels.fit_inference(x, x.shape[-1]) and x.shape[-1:] == self.normalized_shape:
+            return kernels.lowering.run(self, x.contiguous())
+        return super().forward(x)
 
 
 class CumulativeNorm(nn.Module):

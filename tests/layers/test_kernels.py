@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 
 from espnet2_realtse.layers import kernels
 from espnet2_realtse.layers.attention import CausalAttention
-from espnet2_realtse.layers.convolution import Depthwise
+from espnet2_realtse.layers.convolution import CausalConv, Depthwise, Fold
 from espnet2_realtse.layers.kernels.simd import exp, kernel, load, sigmoid, store, tanh
-from espnet2_realtse.layers.norms import CumulativeNorm
+from espnet2_realtse.layers.norms import CumulativeNorm, LayerNorm
+from espnet2_realtse.layers.resolution import Injection
 from espnet2_realtse.layers.sru import GroupedSru
 from tests.forms import assert_agree, assert_kernels_equal_plain, perturbed
 
@@ -41,12 +42,47 @@ def test_cumulative_norm(pieces, across_bins, bins):
 
 
 @given(
-    pieces=PIECES, stride=st.integers(1, 2), bias=st.booleans(), bins=st.sampled_from([1, 3, 8, 17, 18, 37])
+    pieces=PIECES,
+    stride=st.integers(1, 2),
+    bias=st.booleans(),
+    bins=st.sampled_from([1, 3, 21, 22, 23, 24, 37]),
 )
 def test_depthwise_convolution(pieces, stride, bias, bins):
     norm = CumulativeNorm(16, len(range(0, bins, stride)), memory=6)
     layer = perturbed(Depthwise(norm, bins, stride=stride, bias=bias))
     assert_equal_in_pieces(layer, layer, pieces, bins, 16)
+
+
+@given(pieces=PIECES, stride=st.integers(1, 2), bins=st.sampled_from([21, 24]), across_bins=st.booleans())
+def test_injection(pieces, stride, bins, across_bins):
+    sizes = [len(range(0, bins, own)) for own in (stride, 2, 2)]
+    parts = [Depthwise(CumulativeNorm(16, size, 6, across_bins), size) for size in sizes]
+    layer = perturbed(Injection(*parts, stride))
+
+    def call(x, state, position):
+        coarse = x[:, position % 2 :: 2, ::2]
+        local = x if stride == 1 else coarse
+        return layer(local.sin(), coarse, state, position, local)
+
+    assert_equal_in_pieces(layer, call, pieces, bins, 16)
+
+
+@given(pieces=PIECES, widths=st.sampled_from([(3, 32), (4, 10), (32, 2), (10, 2)]), bias=st.booleans())
+def test_causal_convolution(pieces, widths, bias):
+    layer = CausalConv(*widths, bins=5, kernel=3, bias=bias)
+    assert_equal_in_pieces(layer, layer, pieces, 5, widths[0])
+
+
+@given(width=st.sampled_from([1, 3, 4, 8, 12]), bins=st.integers(1, 9))
+def test_fold(width, bins):
+    layer, x, onto = Fold(16, width), torch.randn(2, 3, bins, 16), torch.randn(2, 3, bins + width - 1, 16)
+    assert_agree(layer(x, onto), kernels.lowering.run(layer, x, onto), 55)
+
+
+@pytest.mark.parametrize("channels", [16, 24, 10])
+def test_layer_norm(channels):
+    layer, x = perturbed(LayerNorm(channels)), (torch.randn(2, 19, channels) + 3).requires_grad_()
+    assert_kernels_equal_plain(lambda: layer(x.transpose(0, 1)), [x])
 
 
 @given(pieces=PIECES, window=st.sampled_from([2, 4, 13, 30]), query_width=st.sampled_from([3, 8]))
@@ -55,12 +91,12 @@ def test_attention(pieces, window, query_width):
     assert_equal_in_pieces(layer, lambda x, state, _: layer(x, state), pieces, 5, 16)
 
 
-@pytest.mark.parametrize(("inputs", "window"), [(32, 1), (16, 2), (16, 3)])
+@pytest.mark.parametrize(("inputs", "window"), [(32, 1), (16, 2), (16, 3), (16, 8)])
 @pytest.mark.parametrize(("directions", "units"), [(2, 3), (2, 8), (2, 16), (1, 32)])
 def test_sru(directions, units, inputs, window):
     torch.manual_seed(0)
     stack = perturbed(GroupedSru(2, inputs, directions, units, layers=3, window=window))
-    x = torch.randn(2, 5, 7, inputs, requires_grad=True)
+    x = torch.randn(2, 5, 6 + window, inputs, requires_grad=True)
     cells = torch.randn_like(stack.initial_state(5), requires_grad=True)
     assert_kernels_equal_plain(lambda: stack(x, cells), [x, cells, *stack.parameters()])
     if units % kernels.LANES == 0:
@@ -92,7 +128,7 @@ def test_activations_are_exact_to_float32_and_keep_nan():
     y = torch.empty(3, len(x))
     squash(x.numpy(), y.numpy())
     expected = torch.stack([x.sigmoid(), x.tanh(), (-x * x).exp()])
-    torch.testing.assert_close(y, expected, atol=4e-7, rtol=0, equal_nan=True)
+    torch.testing.assert_close(y, expected, atol=6e-7, rtol=0, equal_nan=True)
 
 
 def test_input_of_another_shape_is_refused_before_a_kernel_reads_past_its_end():

@@ -65,6 +65,17 @@ def test_a_step_leaves_its_state_as_it_was(precision):
         assert_agree(expected, model.step(audio, cue, state)[0], 50)
 
 
+@torch.inference_mode()
+def test_a_stream_may_change_its_precision():
+    model, cue = build()
+    audio, state, pieces = torch.randn(1, 4 * model.block_size), model.initial_state(1), []
+    for block, precision in zip(audio.chunk(4, 1), ["int16", "float32", "int16", "int16"], strict=True):
+        with computing(precision, "cpu"):
+            piece, state = model.step(block, cue, state)
+        pieces.append(piece)
+    assert_agree(stream(model, cue, audio, 4)[0], torch.cat(pieces, 1), 50)
+
+
 @pytest.mark.parametrize("threads", [1, 3])
 @torch.inference_mode()
 def test_tiles_on_any_number_of_threads_equal_one_piece(monkeypatch, request, threads):

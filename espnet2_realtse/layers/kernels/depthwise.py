@@ -5,7 +5,6 @@ the bias as one more row. A `plan` holds the channels, the outputs to sum at onc
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from numba.core import cgutils
 
 from espnet2_realtse.layers.kernels import LANES
 from espnet2_realtse.layers.kernels.arrays import Array, array, differentiable, empty
-from espnet2_realtse.layers.kernels.norms import normalise_frame, stack_affine
+from espnet2_realtse.layers.kernels.norms import measure_frame, normalised
 from espnet2_realtse.layers.kernels.simd import (
     REGISTER,
     Constant,
@@ -119,18 +118,35 @@ def _convolve(plan: Constant, history: Array, x: Array, taps: Array, first: int,
             _convolve_frame(plan, history, x, b, first + t * sizes(plan)[2], taps, y[b, t])
 
 
+@inline
+def convolve_and_measure(
+    plan: Constant, width: Constant, history: Array, x: Array, at: tuple[int, int, int], weights: Array,
+    fading: tuple[int, float], sums: Array, frame: Array, statistics: Array,
+) -> None:  # fmt: skip
+    """A `Depthwise` short of its last step, `normalised`.
+
+    `at` holds the example, the oldest frame to read, and how many frames the norm will have seen.
+    """
+    b, oldest, seen = at
+    _convolve_frame(plan, history, x, b, oldest, weights[2:], frame)
+    measure_frame(width, frame, seen, fading[0], fading[1], sums[b], statistics)
+
+
 @kernel
 def _convolve_and_normalise(
-    plan: Constant, width: Constant, history: Array, x: Array, taps: Array, affine: Array,
-    position: int, memory: int, eps: float, sums: Array, y: Array,
+    plan: Constant, width: Constant, history: Array, x: Array, position: int, weights: Array,
+    fading: tuple[int, float], sums: Array, y: Array,
 ) -> None:  # fmt: skip
-    """Each frame is normalised while it is in the cache."""
-    stride, moments = sizes(plan)[2], scratch(np.float32, 2, y.shape[2] + LANES)
+    stride, statistics = sizes(plan)[2], scratch(np.float32, 2, y.shape[2] + LANES)
     for b in range(len(y)):
         for t in range(y.shape[1]):
-            frame, seen = y[b, t], (position + stride - 1) // stride + t + 1
-            _convolve_frame(plan, history, x, b, -position % stride + t * stride, taps, frame)
-            normalise_frame(width, frame, affine, seen, memory, eps, sums[b], frame, moments)
+            frame, at = (
+                y[b, t],
+                (b, -position % stride + t * stride, (position + stride - 1) // stride + t + 1),
+            )
+            convolve_and_measure(plan, width, history, x, at, weights, fading, sums, frame, statistics)
+            for f in range(len(frame)):
+                store(normalised(width, frame, f, statistics, weights), frame, f, 0)
 
 
 @kernel
@@ -183,7 +199,7 @@ def _forward(
 ) -> tuple[Array, ...]:
     batch, frames, bins, channels = x.shape
     _check(x, history, bins, len(weight))
-    y = empty(batch, -((first - frames) // stride), -(-bins // stride), channels)
+    y = empty(batch, len(range(first, frames, stride)), -(-bins // stride), channels)
     _convolve(_plan(bins, channels, stride), history, x, _taps(weight, bias), first, y)
     return (y,)
 
@@ -208,20 +224,30 @@ def _backward(
 convolve = differentiable(_forward, _backward)
 
 
-def bind(layer: Any) -> Callable[..., tuple[Array, Any]]:
-    """A `Depthwise`, whose norm works in place."""
-    conv, norm, (_, bins, channels) = layer.conv.conv, layer.norm, layer.conv.history_shape
-    taps, stride = _taps(array(conv.weight), None if conv.bias is None else array(conv.bias)), conv.stride[0]
-    affine, memory, eps = stack_affine(array(norm.weight), array(norm.bias)), norm.memory, norm.EPS
-    plan, width, outputs = _plan(bins, channels, stride), constant(channels), -(-bins // stride)
+class Bound:
+    """A `Depthwise`. Its `weights` are the norm's gain and bias, then the taps."""
 
-    def call(x: Array, state: Any, position: int) -> tuple[Array, Any]:
-        x, history, sums = np.ascontiguousarray(x), np.ascontiguousarray(state[0]), state[1].copy()
-        _check(x, history, bins, channels)
-        frames = x.shape[1]
-        y = empty(len(x), -((-position % stride - frames) // stride), outputs, channels)
-        _convolve_and_normalise(plan, width, history, x, taps, affine, position, memory, eps, sums, y)
-        history = x[:, -_PAST:] if frames >= _PAST else np.concatenate((history[:, frames:], x), 1)
-        return y, tuple.__new__(type(state), (history, sums))
+    def __init__(self, layer: Any) -> None:
+        conv, norm, (_, self.bins, self.channels) = layer.conv.conv, layer.norm, layer.conv.history_shape
+        self.stride, self.fading = conv.stride[0], (norm.memory, norm.EPS)
+        self.plan, self.width = _plan(self.bins, self.channels, self.stride), constant(self.channels)
+        self.weights = empty(SIZE * SIZE + 3, self.channels)
+        self.weights[:2] = array(norm.weight), array(norm.bias)
+        self.weights[2:] = _taps(array(conv.weight), None if conv.bias is None else array(conv.bias))
 
-    return call
+    def prepare(self, x: Array, history: Array) -> tuple[Array, Array, Array]:
+        """Checks both, and returns them contiguous, with the next history."""
+        _check(x, history, self.bins, self.channels)
+        x, frames = np.ascontiguousarray(x), x.shape[1]
+        newest = x[:, -_PAST:] if frames >= _PAST else np.concatenate((history[:, frames:], x), 1)
+        return np.ascontiguousarray(history), x, newest
+
+    def __call__(self, x: Array, state: Any, position: int) -> tuple[Array, Any]:
+        (history, x, newest), sums, stride = self.prepare(x, state.history), state.sums.copy(), self.stride
+        y = empty(
+            len(x), len(range(-position % stride, x.shape[1], stride)), -(-self.bins // stride), self.channels
+        )
+        _convolve_and_normalise(
+            self.plan, self.width, history, x, position, self.weights, self.fading, sums, y
+        )
+        return y, type(state)(newest, sums)

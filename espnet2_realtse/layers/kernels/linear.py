@@ -1,7 +1,6 @@
 """Linear layers whose products are in int16. Inference only."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
@@ -43,20 +42,3 @@ def times(x: Tensor, constant: Tensor, transposed: bool) -> Tensor:
     matrix = derived(constant, Matrix if transposed else _transposed)
     y = matrix.apply(pad(array(x))).reshape(*x.shape[:-1], -1)
     return tensor(y[..., : constant.shape[-2 if transposed else -1]])
-
-
-def bind_fold(layer: Any) -> Callable[..., Array]:
-    """A transposed convolution is a plain one, with its kernel flipped, of padded input."""
-    flipped = array(layer.weight)[:, :, 0, ::-1].transpose(1, 2, 0)
-    matrix, bias = Matrix(flipped.reshape(len(flipped), -1)), array(layer.bias)
-    reach = flipped.shape[1] - 1
-
-    def call(x: Array, onto: Array) -> Array:
-        batch, frames, bins, channels = x.shape
-        padded = np.zeros((batch, frames, bins + 2 * reach, channels), np.float32)
-        padded[:, :, reach : reach + bins] = x
-        return matrix.apply(padded.reshape(batch * frames, -1), bias, onto=onto, hop=channels).reshape(
-            onto.shape
-        )
-
-    return call

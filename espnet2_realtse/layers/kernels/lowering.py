@@ -13,21 +13,33 @@ import numpy as np
 from torch import Tensor, nn
 
 from espnet2_realtse.layers.attention import FrameProjection
-from espnet2_realtse.layers.convolution import Depthwise, Fold
-from espnet2_realtse.layers.kernels import depthwise, linear, norms, pointwise, sru, tokens
+from espnet2_realtse.layers.convolution import CausalConv, Depthwise, Fold
+from espnet2_realtse.layers.kernels import (
+    convolution,
+    depthwise,
+    injection,
+    linear,
+    norms,
+    pointwise,
+    sru,
+    tokens,
+)
 from espnet2_realtse.layers.kernels.arrays import array, derived, tensor, to_arrays, to_tensors
-from espnet2_realtse.layers.norms import CumulativeNorm
+from espnet2_realtse.layers.norms import CumulativeNorm, LayerNorm
 from espnet2_realtse.layers.products import Linear
+from espnet2_realtse.layers.resolution import Injection
 from espnet2_realtse.layers.sru import GroupedSru
 
 _LAYERS: dict[type[nn.Module], Callable[[Any], Callable[..., Any]]] = {
+    CausalConv: convolution.bind_causal,
     CumulativeNorm: norms.bind_cumulative,
-    Depthwise: depthwise.bind,
-    Fold: linear.bind_fold,
+    Depthwise: depthwise.Bound,
+    Fold: convolution.bind_fold,
     FrameProjection: tokens.bind,
     GroupedSru: sru.bind,
+    Injection: injection.bind,
+    LayerNorm: norms.bind_layer_norm,
     Linear: linear.bind,
-    nn.LayerNorm: norms.bind_layer_norm,
     nn.PReLU: pointwise.bind_prelu,
 }
 

@@ -43,7 +43,7 @@ def _multiply(x: Array, hop: int, length: int, panels: Array, bias: Array, onto:
                             store(product + base, y, m + row, n)
 
 
-_NOTHING = np.empty((0, 0), np.float32)
+NOTHING = np.empty((0, 0), np.float32)
 
 
 class Matrix:
@@ -62,7 +62,7 @@ class Matrix:
             pack_panels(padded, panels)
         self.no_bias = np.zeros(count * self.outputs, np.float32)
 
-    def multiply(self, x: Array, y: Array, bias: Array | None = None, onto: Array = _NOTHING) -> None:
+    def multiply(self, x: Array, y: Array, bias: Array | None = None, onto: Array = NOTHING) -> None:
         """`apply` in a hurry: unchecked, for a `y` and an `onto` of (rows, outputs)."""
         _multiply(
             x.ravel(), self.inputs, self.inputs, self.panels, self.no_bias if bias is None else bias, onto, y
@@ -88,6 +88,6 @@ class Matrix:
         rows = x.size // length * ((length - self.inputs) // hop + 1)
         y = empty(rows, self.outputs) if out is None else out.reshape(rows, self.outputs)
         bias = self.no_bias if bias is None else bias
-        onto = _NOTHING if onto is None else onto.reshape(y.shape)
+        onto = NOTHING if onto is None else onto.reshape(y.shape)
         _multiply(x.ravel(), hop, length, self.panels, bias, onto, y)
         return y

@@ -10,6 +10,7 @@ from espnet2_realtse.layers.kernels import LANES
 from espnet2_realtse.layers.kernels.arrays import Array, array, differentiable, empty
 from espnet2_realtse.layers.kernels.simd import (
     Constant,
+    Vector,
     constant,
     fill,
     inline,
@@ -38,35 +39,36 @@ def _pool_bins(values: Array, bins: int, shared: bool) -> None:
 
 
 @routine
-def normalise_frame(
-    width: Constant, x: Array, affine: Array, seen: int, memory: int, eps: float,
-    sums: Array, y: Array, moments: Array,
-) -> None:  # fmt: skip
-    """Of (bins, channels), the `seen`-th frame. Updates `sums`. `y` may be `x`.
+def measure_frame(
+    width: Constant, x: Array, seen: int, memory: int, eps: float, sums: Array, statistics: Array
+) -> None:
+    """Of (bins, channels), the `seen`-th frame. Updates `sums`.
 
-    `moments` is (2, bins + LANES), and receives the means and scales.
+    `statistics` is (2, bins + LANES), and receives each bin's mean and scale.
     """
-    bins, channels = x.shape
-    shared = len(sums) == 1
+    (bins, channels), shared = x.shape, len(sums) == 1
     for f in range(bins):
         row = load_row(width, x, f, 0)
-        moments[0, f], moments[1, f] = total(row), total(row * row)
-    _pool_bins(moments, bins, shared)
+        statistics[0, f], statistics[1, f] = total(row), total(row * row)
+    _pool_bins(statistics, bins, shared)
     share = 1 / (channels * bins if shared else channels)
     decay, each = 1 - (seen > memory) / memory, 1 / min(seen, memory)
     for f in range(len(sums)):
-        plain, squares = (
-            decay * sums[f, 0] + share * moments[0, f],
-            decay * sums[f, 1] + share * moments[1, f],
-        )
-        sums[f, 0], sums[f, 1] = plain, squares
-        moments[0, f], moments[1, f] = plain * each, max(squares * each - (plain * each) ** 2, 0.0) + eps
+        plain = decay * sums[f, 0] + share * statistics[0, f]
+        squares = decay * sums[f, 1] + share * statistics[1, f]
+        sums[f, 0], sums[f, 1], mean = plain, squares, plain * each
+        statistics[0, f], statistics[1, f] = mean, max(squares * each - mean * mean, 0.0) + eps
     for f in range(0, len(sums), LANES):
-        store(1 / sqrt(load(moments, 1, f)), moments, 1, f)
-    weight, bias = load_row(width, affine, 0, 0), load_row(width, affine, 1, 0)
-    for f in range(bins):
-        own = 0 if shared else f
-        store((load_row(width, x, f, 0) - moments[0, own]) * moments[1, own] * weight + bias, y, f, 0)
+        store(1 / sqrt(load(statistics, 1, f)), statistics, 1, f)
+    for f in range(1, bins if shared else 0):
+        statistics[0, f], statistics[1, f] = statistics[0, 0], statistics[1, 0]
+
+
+@inline
+def normalised(width: Constant, x: Array, f: int, statistics: Array, weights: Array) -> Vector:
+    """Row `f` of `x`. The first two rows of `weights` are the gain and the bias."""
+    standard = (load_row(width, x, f, 0) - statistics[0, f]) * statistics[1, f]
+    return standard * load_row(width, weights, 0, 0) + load_row(width, weights, 1, 0)
 
 
 @kernel
@@ -76,9 +78,9 @@ def _normalise(
 ) -> None:  # fmt: skip
     for b in range(len(x)):
         for t in range(x.shape[1]):
-            normalise_frame(
-                width, x[b, t], affine, position + t + 1, memory, eps, sums[b], y[b, t], statistics[b, t]
-            )
+            measure_frame(width, x[b, t], position + t + 1, memory, eps, sums[b], statistics[b, t])
+            for f in range(x.shape[2]):
+                store(normalised(width, x[b, t], f, statistics[b, t], affine), y, b, t, f, 0)
 
 
 @kernel
@@ -93,8 +95,7 @@ def _differentiate(
     for b in range(batch):
         for t in range(frames - 1, -1, -1):
             for f in range(bins):
-                own = 0 if shared else f
-                centre, scale = fill(statistics[b, t, 0, own]), fill(statistics[b, t, 1, own])
+                centre, scale = fill(statistics[b, t, 0, f]), fill(statistics[b, t, 1, f])
                 plain = weighted = fill(0)
                 for c in range(0, channels, LANES):
                     dy = load(d_y, b, t, f, c)
@@ -117,7 +118,7 @@ def _differentiate(
             for f in range(bins):
                 own = 0 if shared else f
                 scale, offset, slope = (
-                    fill(statistics[b, t, 1, own]),
+                    fill(statistics[b, t, 1, f]),
                     fill(moments[0, own]),
                     fill(moments[1, own]),
                 )
@@ -126,7 +127,7 @@ def _differentiate(
                     store(direct + (offset + slope * load(x, b, t, f, c)), d_x, b, t, f, c)
 
 
-def stack_affine(weight: Array, bias: Array) -> Array:
+def _stack_affine(weight: Array, bias: Array) -> Array:
     affine = empty(2, len(weight))
     affine[0], affine[1] = weight, bias
     return affine
@@ -146,7 +147,7 @@ def _run(x: Array, sums: Array, affine: Array, position: int, memory: int, eps: 
 def _forward(
     training: bool, x: Array, sums: Array, weight: Array, bias: Array, *settings: Any
 ) -> tuple[Array, ...]:
-    return _run(x, sums, stack_affine(weight, bias), *settings)
+    return _run(x, sums, _stack_affine(weight, bias), *settings)
 
 
 def _backward(
@@ -162,29 +163,27 @@ cumulative_norm = differentiable(_forward, _backward, outputs=2)
 
 
 def bind_cumulative(layer: Any) -> Callable[..., tuple[Array, ...]]:
-    affine, memory, eps = stack_affine(array(layer.weight), array(layer.bias)), layer.memory, layer.EPS
+    affine, memory, eps = _stack_affine(array(layer.weight), array(layer.bias)), layer.memory, layer.EPS
     return lambda x, sums, position: _run(np.ascontiguousarray(x), sums, affine, position, memory, eps)[:2]
 
 
 @kernel
 def _standardise(width: Constant, x: Array, affine: Array, eps: float, y: Array) -> None:
-    channels = affine.shape[1]
-    share, means, scales = np.float32(1 / channels), scratch(np.float32, _ROWS), scratch(np.float32, _ROWS)
+    share, statistics = np.float32(1 / x.shape[1]), scratch(np.float32, 2, _ROWS)
     # Each step for several rows, or the next would wait for it.
     for first in range(0, len(x), _ROWS):
-        count = min(_ROWS, len(x) - first)
-        for n in range(count):
-            means[n] = total(load_row(width, x, first + n, 0)) * share
-        for n in range(count):
-            centred = load_row(width, x, first + n, 0) - means[n]
-            scales[n] = np.float32(1) / math.sqrt(total(centred * centred) * share + np.float32(eps))
-        for n in range(count):
-            standard = (load_row(width, x, first + n, 0) - means[n]) * scales[n]
-            store(standard * load_row(width, affine, 0, 0) + load_row(width, affine, 1, 0), y, first + n, 0)
+        rows = x[first : first + _ROWS]
+        for n in range(len(rows)):
+            statistics[0, n] = total(load_row(width, rows, n, 0)) * share
+        for n in range(len(rows)):
+            centred = load_row(width, rows, n, 0) - statistics[0, n]
+            statistics[1, n] = np.float32(1) / math.sqrt(total(centred * centred) * share + np.float32(eps))
+        for n in range(len(rows)):
+            store(normalised(width, rows, n, statistics, affine), y, first + n, 0)
 
 
 def bind_layer_norm(layer: Any) -> Callable[[Array], Array]:
-    affine, eps, channels = stack_affine(array(layer.weight), array(layer.bias)), layer.eps, len(layer.bias)
+    affine, eps, channels = _stack_affine(array(layer.weight), array(layer.bias)), layer.eps, len(layer.bias)
     width = constant(channels)
 
     def call(x: Array) -> Array:

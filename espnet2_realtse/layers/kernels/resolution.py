@@ -1,4 +1,4 @@
-"""From SwiftNet's fine grid to its coarse one and back, each way. See `models.swiftnet.block`.
+"""From SwiftNet's fine grid to its coarse one and back, each way. See `layers.resolution`.
 
 `odd` is 1 where the input starts on an odd fine frame, which belongs to the coarse frame before the input.
 """

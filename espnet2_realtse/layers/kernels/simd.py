@@ -327,8 +327,9 @@ def _low_bits_as_exponent(context: Any, builder: ir.IRBuilder, signature: Any, x
 
 
 @inline
-def _exp2(x: Vector) -> Vector:
+def exp(x: Vector) -> Vector:
     """To 3e-7. It stops at 2 ** -60 and 2 ** 60, short of denormal numbers, which are slow. NaN stays NaN."""
+    x = x * 1.442695041
     x = if_above(x, 60, 60, x)
     x = if_above(-60, x, -60, x)
     whole = x + (ROUNDER + 127)
@@ -338,15 +339,21 @@ def _exp2(x: Vector) -> Vector:
 
 
 @inline
-def exp(x: Vector) -> Vector:
-    return _exp2(x * 1.442695041)
+def _centred_sigmoid(x: Vector) -> Vector:
+    """To 3e-7, as a minimax ratio of polynomials. The steps of `exp` would wait longer for one another."""
+    x = if_above(x, 16.5, 16.5, x)
+    x = if_above(-16.5, x, -16.5, x)
+    z = x * x
+    above = 0.249999794 + z * (0.0080567284 + z * (4.55385767e-05 + z * 4.31690221e-08))
+    below = 1 + z * (0.115559505 + z * (0.00147897665 + z * (3.6501718e-06 + z * 9.14808042e-10)))
+    return x * above / below
 
 
 @inline
 def sigmoid(x: Vector) -> Vector:
-    return 1 / (1 + _exp2(x * -1.442695041))
+    return _centred_sigmoid(x) + 0.5
 
 
 @inline
 def tanh(x: Vector) -> Vector:
-    return 2 / (1 + _exp2(x * -2.885390082)) - 1
+    return 2 * _centred_sigmoid(x + x)

@@ -24,6 +24,7 @@ from espnet2_realtse.layers.kernels.simd import (
     sizes,
     store,
 )
+from espnet2_realtse.layers.kernels.windows import bind_windows
 
 # A step waits for the one before, so this many sequences advance together and fill the wait.
 _TOGETHER = 4
@@ -148,26 +149,28 @@ def _weights(layer: Any) -> Array:
 def bind(stack: Any) -> Callable[..., tuple[Array, Array]]:
     """A `GroupedSru`, which reads its windows in place."""
     window, shape, plan, width = stack.window, stack.shape, _plan(*stack.shape), math.prod(stack.shape)
-    (first, *others), peepholes = zip(
-        *((Matrix(_weights(layer)), array(layer.peepholes)) for layer in stack.layers), strict=True
+    first, *later = map(_weights, stack.layers)
+    from_windows, matrices = (
+        bind_windows(first.reshape(*first.shape[:2], window, -1)),
+        list(map(Matrix, later)),
     )
-    has_skip = stack.layers[0].skip_weight is not None
+    peepholes, has_skip = [array(layer.peepholes) for layer in stack.layers], first.shape[1] > 3 * width
 
     def call(x: Array, cells: Array | None = None) -> tuple[Array, Array]:
-        groups, sequences, _, hop = x.shape
+        groups, sequences = x.shape[:2]
         cells = (
             np.zeros((len(peepholes), groups, sequences, *shape), np.float32)
             if cells is None
             else cells.copy()
         )
         x = np.ascontiguousarray(x)
-        gates = skip = first.apply(x.reshape(groups, sequences, -1), hop=hop)
+        gates = skip = from_windows(x)
         if not has_skip:
             skip = (x if window == 1 else _unfold(x, window)).reshape(-1, width)
         y = empty(len(gates), width)
         _advance(plan, gates, skip, peepholes[0], cells[0], y, _NO_PAST)
         gates = gates.ravel()[: 3 * y.size].reshape(-1, 3 * width) if has_skip else gates
-        for index, matrix in enumerate(others, 1):
+        for index, matrix in enumerate(matrices, 1):
             # Each output needs the skip at its own place alone, so it can take that place.
             matrix.multiply(y, gates)
             _advance(plan, gates, y, peepholes[index], cells[index], y, _NO_PAST)

@@ -37,11 +37,11 @@ from espnet2_realtse.layers.kernels.tiles import (
     TINY,
     WINOGRAD,
     WORDS,
-    _less_surplus,
-    _no_surplus,
-    _row_totals,
     dot_words,
     emit_sums,
+    less_surplus,
+    no_surplus,
+    row_totals,
 )
 
 _BLOCK_ROWS = 12
@@ -221,10 +221,10 @@ def _round_rows(x: Array, side: int, factors: Array, units: Array, surplus: Arra
     if WINOGRAD:
         for p in range(len(factors)):
             for row in range(0, rows, ROWS):
-                found = _no_surplus()
+                found = no_surplus()
                 for k in range(row * chunks * PANEL, (row + ROWS) * chunks * PANEL, ROWS * PANEL):
-                    found = _less_surplus(found, _as_words(_load_tile(factors, p, k)))
-                store(_row_totals(found), surplus, p, row)
+                    found = less_surplus(found, _as_words(_load_tile(factors, p, k)))
+                store(row_totals(found), surplus, p, row)
         _contract(surplus, PANEL)
 
 

@@ -87,7 +87,7 @@ def _gather(context: Any, builder: ir.IRBuilder, signature: Any, *values: ir.Val
 
 
 @primitive(lambda x: VectorType(x.element, ROWS))
-def _row_totals(context: Any, builder: ir.IRBuilder, signature: Any, x: ir.Value) -> ir.Value:
+def row_totals(context: Any, builder: ir.IRBuilder, signature: Any, x: ir.Value) -> ir.Value:
     return sum_rows(builder, x, ROWS)
 
 
@@ -109,13 +109,13 @@ def _pair_low_bits(context: Any, builder: ir.IRBuilder, signature: Any, *values:
 
 
 @primitive(lambda sums, chunks: sums)
-def _less_surplus(context: Any, builder: ir.IRBuilder, signature: Any, *values: ir.Value) -> ir.Value:
+def less_surplus(context: Any, builder: ir.IRBuilder, signature: Any, *values: ir.Value) -> ir.Value:
     sums, chunks = values
     a, b = (builder.bitcast(x, ir.VectorType(_INT16, ROWS * WORDS)) for x in halves(builder, chunks, ROWS))
     return builder.sub(sums, dot_words(builder, a, b)) if WINOGRAD else sums
 
 
-_no_squares, _no_surplus = zeros(types.float32, ROWS * WORDS), zeros(types.int32, ROWS * _HALF)
+_no_squares, no_surplus = zeros(types.float32, ROWS * WORDS), zeros(types.int32, ROWS * _HALF)
 _load_header = loader(ROWS)
 
 
@@ -139,16 +139,16 @@ def round_tiles(x: Array, starts: Array, tiles: Array) -> None:
         for k in range(chunks):
             low, high = _gather_chunks(x, starts[i], k)
             squares = squares + low * low + high * high
-        store(sqrt(_row_totals(squares) + TINY) * (1 / _LENGTH), tiles, i, 0)
+        store(sqrt(row_totals(squares) + TINY) * (1 / _LENGTH), tiles, i, 0)
     # A loop of its own, or each tile would wait for its square root.
     for i in range(len(tiles)):
-        scales, surplus = _along_rows(1 / _as_floats(_load_header(tiles, i, 0))), _no_surplus()
+        scales, surplus = _along_rows(1 / _as_floats(_load_header(tiles, i, 0))), no_surplus()
         for k in range(chunks):
             low, high = _gather_chunks(x, starts[i], k)
             words = _pair_low_bits(low * scales + ROUNDER, high * scales + ROUNDER)
             store(words, tiles, i, (k + 1) * ROWS * WORDS)
-            surplus = _less_surplus(surplus, words)
-        store(_row_totals(surplus), tiles, i, ROWS)
+            surplus = less_surplus(surplus, words)
+        store(row_totals(surplus), tiles, i, ROWS)
 
 
 def _accumulate(

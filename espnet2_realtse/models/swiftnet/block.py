@@ -1,8 +1,7 @@
 """One pass of the separator. It halves time and frequency, models both there, and rebuilds the detail.
 
 The published Swift-Net looks 12 frames ahead in each pass and normalises over the whole utterance. This one
-is causal: coarse frame j is made from fine frames up to 2j, and serves fine frames 2j and 2j + 1. `position`
-counts the fine frames before the input, so it also tells whether the input starts on an even frame.
+is causal: see `layers.resolution`.
 
 In inference on the CPU, the `forward` methods here run on NumPy arrays: see `layers.kernels.lowering`.
 """
@@ -10,13 +9,14 @@ In inference on the CPU, the `forward` methods here run on NumPy arrays: see `la
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from espnet2_realtse.layers import kernels
 from espnet2_realtse.layers.attention import AttentionState, CausalAttention
-from espnet2_realtse.layers.convolution import Depthwise, DepthwiseState, Fold, strided_count
+from espnet2_realtse.layers.convolution import Depthwise, DepthwiseState, Fold
+from espnet2_realtse.layers.norms import LayerNorm
 from espnet2_realtse.layers.products import Linear
+from espnet2_realtse.layers.resolution import Injection, InjectionState, add_pooled
 from espnet2_realtse.layers.sru import GroupedSru
 from espnet2_realtse.models.swiftnet.config import SwiftNetConfig
 
@@ -28,7 +28,7 @@ class FrequencyPath(nn.Module):
         super().__init__()
         self.groups = config.groups
         width = config.hidden // config.groups
-        self.norm = nn.LayerNorm(config.hidden)
+        self.norm = LayerNorm(config.hidden)
         self.sru = GroupedSru(config.groups, width, 2, width // 2, config.sru_layers, config.unfold)
         self.fold = Fold(config.hidden, config.unfold)
 
@@ -46,7 +46,7 @@ class TimePath(nn.Module):
         super().__init__()
         self.bins, self.groups = config.bins(2), config.groups
         width = config.hidden // config.groups
-        self.norm = nn.LayerNorm(config.hidden)
+        self.norm = LayerNorm(config.hidden)
         self.sru = GroupedSru(config.groups, width, 1, width, config.sru_layers)
 
     def initial_state(self, batch: int) -> Tensor:
@@ -59,67 +59,11 @@ class TimePath(nn.Module):
         return y.reshape(grouped.shape).swapaxes(0, 1).swapaxes(1, 3).reshape(x.shape), cells
 
 
-class InjectionState(NamedTuple):
-    local: DepthwiseState
-    gate: DepthwiseState
-    shift: DepthwiseState
-    last: Tensor
-    """The newest coarse frame's gate and shift, which an odd first frame still needs."""
-
-
-class Injection(nn.Module):
-    """Gates and shifts local features by coarse ones. `stride` is 1 where the local ones are fine, else 2."""
-
-    def __init__(self, config: SwiftNetConfig, stride: int) -> None:
-        super().__init__()
-        self.stride = stride
-        self.last_shape = (1 if stride == 1 else 0, config.bins(2), 2 * config.hidden)
-        self.local = Depthwise(config.norm(config.hidden, stride), config.bins(stride))
-        self.gate = Depthwise(config.norm(config.hidden, 2), config.bins(2))
-        self.shift = Depthwise(config.norm(config.hidden, 2), config.bins(2))
-
-    def initial_state(self, batch: int) -> InjectionState:
-        last = self.local.norm.weight.new_zeros(batch, *self.last_shape)
-        return InjectionState(
-            self.local.initial_state(batch),
-            self.gate.initial_state(batch),
-            self.shift.initial_state(batch),
-            last,
-        )
-
-    def forward(
-        self, x: Tensor, coarse: Tensor, state: InjectionState, position: int
-    ) -> tuple[Tensor, InjectionState]:
-        x, local = self.local(x, state.local, strided_count(position, self.stride))
-        gates, gate = self.gate(coarse, state.gate, strided_count(position, 2))
-        shifts, shift = self.shift(coarse, state.shift, strided_count(position, 2))
-        x, last = self._modulate(x, gates, shifts, state.last, position)
-        return x, InjectionState(local, gate, shift, last)
-
-    def _modulate(
-        self, x: Tensor, gates: Tensor, shifts: Tensor, last: Tensor, position: int
-    ) -> tuple[Tensor, Tensor]:
-        if kernels.fit(x, x.shape[3]):
-            return kernels.resolution.inject(x, gates, shifts, last, position % 2)
-        control = torch.cat([gates.sigmoid(), shifts], dim=3)
-        if self.stride == 1:
-            control, last = _upsample(torch.cat([last, control], dim=1)), control[:, -1:]
-            control = control.narrow(1, 2 - position % 2, x.shape[1])[:, :, : x.shape[2]]
-        gates, shifts = control.chunk(2, dim=3)
-        return torch.addcmul(shifts, x, gates), last
-
-
-def _upsample(x: Tensor) -> Tensor:
-    """Repeat every frame and every bin."""
-    return x[:, :, None, :, None].expand(-1, -1, 2, -1, 2, -1).flatten(3, 4).flatten(1, 2)
-
-
-def _add_pooled(coarse: Tensor, x: Tensor, history: Tensor, position: int) -> Tensor:
-    """Add the average of frames 2j - 1 and 2j, and of three neighbouring bins (two at the edges)."""
-    if kernels.fit(x, x.shape[3]):
-        return kernels.resolution.add_pooled(x, history, coarse, position % 2)
-    frames = torch.cat([history[:, -1:], x], dim=1)[:, position % 2 :].permute(0, 3, 1, 2)
-    return coarse + F.avg_pool2d(frames, (2, 3), 2, (0, 1), count_include_pad=False).permute(0, 2, 3, 1)
+def _injection(config: SwiftNetConfig, stride: int) -> Injection:
+    local, gate, shift = (
+        Depthwise(config.norm(config.hidden, own), config.bins(own)) for own in (stride, 2, 2)
+    )
+    return Injection(local, gate, shift, stride)
 
 
 def _scaled_prelu(
@@ -160,9 +104,9 @@ class Block(nn.Module):
         self.attention = CausalAttention(
             hidden, config.bins(2), config.heads, config.query_width, config.memory(2)
         )
-        self.into_fine = Injection(config, 1)
-        self.into_coarse = Injection(config, 2)
-        self.merge = Injection(config, 1)
+        self.into_fine = _injection(config, 1)
+        self.into_coarse = _injection(config, 2)
+        self.merge = _injection(config, 1)
         self.widen = Linear(hidden, channels)
 
     def initial_state(self, batch: int) -> BlockState:
@@ -183,7 +127,7 @@ class Block(nn.Module):
         fine, fine_state = self.fine(self.narrow_activation(x), state.fine, position)
         coarse, coarse_state = self.coarse(fine, state.coarse, position)
 
-        context = _add_pooled(coarse, fine, state.coarse.history, position)
+        context = add_pooled(coarse, fine, state.coarse.history, position)
         context = self.frequency(context)
         update, time = self.time(context, state.time)
         context = context + update
@@ -192,6 +136,6 @@ class Block(nn.Module):
 
         x, into_fine = self.into_fine(fine, context, state.into_fine, position)
         coarse, into_coarse = self.into_coarse(coarse, context, state.into_coarse, position)
-        x, merge = self.merge(x, coarse, state.merge, position)
+        x, merge = self.merge(x, coarse, state.merge, position, fine)
         state = BlockState(sums, fine_state, coarse_state, time, attention, into_fine, into_coarse, merge)
-        return self.widen(x + fine, onto=residual), state
+        return self.widen(x, onto=residual), state
