@@ -12,6 +12,7 @@ from espnet2_realtse.layers import kernels
 type LstmState = tuple[Tensor, Tensor]
 
 _WORTH_ROUNDING = 96  # The least side of a matrix.
+_WORTH_ROUNDING_WEIGHTS = 1000  # The least rows, for weights that change at every step.
 
 
 class Linear(nn.Linear):
@@ -21,8 +22,8 @@ class Linear(nn.Linear):
             return kernels.lowering.run(self, x.contiguous(), onto)
         if kernels.fit_training(x, self.in_features, self.out_features) and self.bias is not None:
             y = kernels.training.linear(x, self.weight, self.bias)
-        else:
-            y = F.linear(x, self.weight, self.bias)
+            return y if onto is None else y.add_(onto)
+        y = F.linear(x, self.weight, self.bias)
         return y if onto is None else y + onto
 
 
@@ -30,7 +31,16 @@ def grouped_linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """Takes (groups, rows, inputs), with weights (groups, outputs, inputs) and biases (groups, outputs)."""
     if kernels.fit_products(x, *weight.shape[1:]):
         return kernels.linear.grouped_linear(x, weight, bias)
+    if kernels.fit_training(x, *weight.shape[1:]) and x.shape[1] >= _WORTH_ROUNDING_WEIGHTS:
+        return kernels.training.linear(x, weight, bias)
     return torch.baddbmm(bias[:, None], x, weight.mT)
+
+
+def grouped_product(x: Tensor, weight: Tensor) -> Tensor:
+    """`x @ weight`, of (groups, rows, inputs) and (groups, inputs, outputs). It has a kernel for training."""
+    if kernels.fit_training(x, *weight.shape[1:]) and x.shape[1] >= _WORTH_ROUNDING_WEIGHTS:
+        return kernels.training.grouped_product(x, weight)
+    return x @ weight
 
 
 def matmul(a: Tensor, b: Tensor, transposed: bool) -> Tensor:

@@ -3,6 +3,8 @@ import torch
 from torch import nn
 
 from espnet2_realtse.layers import kernels
+from espnet2_realtse.layers.precision import computing
+from espnet2_realtse.layers.products import Linear, grouped_linear, grouped_product
 from tests.signals import agreement_db
 
 
@@ -46,3 +48,25 @@ def test_the_linear_layer_follows_its_weights_through_training():
         assert_agree(lambda: [module(x)], tuned, [x, *module.parameters()])
         module(x).square().sum().backward()
         torch.optim.Adam(module.parameters(), lr=0.1, fused=True).step()
+
+
+@pytest.mark.parametrize(("inputs", "outputs"), [(32, 96), (80, 64)])
+def test_grouped_products_and_their_gradients_equal_torchs(inputs, outputs):
+    torch.manual_seed(0)
+    shapes = (3, 1100, inputs), (3, outputs, inputs), (3, outputs), (3, inputs, outputs)
+    x, weight, bias, other = tensors = [torch.randn(shape, requires_grad=True) for shape in shapes]
+
+    def both():
+        return grouped_linear(x, weight, bias), grouped_product(x, other)
+
+    assert_agree(both, computing("int16", "cpu")(both), tensors)
+
+
+def test_what_a_linear_layer_is_added_to_gets_its_gradient():
+    torch.manual_seed(0)
+    module, x = Linear(64, 64), torch.randn(3, 5, 64, requires_grad=True)
+
+    def residual():
+        return [module(x.transpose(0, 1), onto=x.transpose(0, 1))]
+
+    assert_agree(residual, computing("int16", "cpu")(residual), [x, *module.parameters()])

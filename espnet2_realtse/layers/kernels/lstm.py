@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from espnet2_realtse.layers.kernels import PANEL
 from espnet2_realtse.layers.kernels.arrays import Array, array, derived, empty
 from espnet2_realtse.layers.kernels.matmul import transposed
-from espnet2_realtse.layers.kernels.simd import ROUNDER, Vector, if_above, inline, kernel, loader, store
+from espnet2_realtse.layers.kernels.simd import ROUNDER, inline, kernel, loader, sigmoid, store, tanh
 from espnet2_realtse.layers.kernels.strassen import TILE_ROWS, LargeMatrix, best_side, low_bits, multiply
 
 type Direction = tuple[LargeMatrix, Array]
@@ -24,37 +24,16 @@ load = loader(PANEL)
 
 
 @inline
-def _squash(x: Vector, width: int) -> Vector:
-    """`tanh(x / width) / width` to 1e-6, as a minimax ratio of polynomials: half the time of `simd.tanh`."""
-    x = if_above(x, 7 * width, 7 * width, x)
-    x = if_above(-7 * width, x, -7 * width, x)
-    s, k = x * x, width * width
-    above = 252470.691 * k**3 + s * (31083.5697 * k**2 + s * (576.800262 * k + s))
-    below = 252471.175 * k**4 + s * (115237.964 * k**3 + s * (5329.68551 * k**2 + s * (36.1337038 * k)))
-    return x * above / below
-
-
-@inline
-def tanh(x: Vector) -> Vector:
-    return _squash(x, 1)
-
-
-@inline
-def _sigmoid(x: Vector) -> Vector:
-    return 0.5 + _squash(x, 2)
-
-
-@inline
 def _advance(gates: Array, cell: Array) -> None:
     """Of one sequence. `gates` are replaced by their activations."""
     units = len(cell)
     # Short loops, so that the processor overlaps their long chains of operations.
     for h in range(0, 2 * units, PANEL):
-        store(_sigmoid(load(gates, h)), gates, h)
+        store(sigmoid(load(gates, h)), gates, h)
     for h in range(2 * units, 3 * units, PANEL):
         store(tanh(load(gates, h)), gates, h)
     for h in range(3 * units, 4 * units, PANEL):
-        store(_sigmoid(load(gates, h)), gates, h)
+        store(sigmoid(load(gates, h)), gates, h)
     for h in range(0, units, PANEL):
         store(load(gates, units + h) * load(cell, h) + load(gates, h) * load(gates, 2 * units + h), cell, h)
 

@@ -18,7 +18,7 @@ from espnet2_realtse.layers.kernels.strassen import TILE_ROWS, any_layout
 from espnet2_realtse.layers.threads import spread
 
 _EPS = 1e-5
-_SPAN_ROWS = 288  # Steps times sequences.
+_SPAN_ROWS = 576  # Steps times sequences.
 _WORTH_THREADS = 2**19  # An input with fewer numbers is done before threads have started.
 
 _no_floats = zeros(types.float32, PANEL)

@@ -10,40 +10,68 @@ from torch import Tensor, nn
 
 from espnet2_realtse.layers.kernels import PANEL
 from espnet2_realtse.layers.kernels.arrays import Array, array, derived, differentiable, empty
-from espnet2_realtse.layers.kernels.lstm import GATE_STEPS, joined_weights, load, rounded, run_direction, tanh
+from espnet2_realtse.layers.kernels.lstm import GATE_STEPS, joined_weights, load, rounded, run_direction
 from espnet2_realtse.layers.kernels.matmul import multiply_into, transposed
 from espnet2_realtse.layers.kernels.matrix import Matrix
-from espnet2_realtse.layers.kernels.simd import kernel, scratch, store
+from espnet2_realtse.layers.kernels.simd import kernel, scratch, store, tanh
 from espnet2_realtse.layers.kernels.strassen import LargeMatrix, any_layout, best_side, multiply, to_floats
 
-_SPAN_ROWS = (
-    512  # An LSTM's weight gradient is summed over this many rows at a time, which stay in the cache.
-)
+# An LSTM's weight gradient is summed over this many rows at a time, which stay in the cache.
+_SPAN_ROWS = 768
+_WORTH_ROUNDING = 64  # The gradient of a weight with a shorter side is faster in float32.
 
 
 class _BothWays:
     def __init__(self, weight: Array) -> None:
-        self.forward, self.backward = Matrix(weight), Matrix(weight.T)
+        self.plain, self.transposed = Matrix(weight), Matrix(weight.mT)
+
+
+def _weight_gradient(weight: Array, left: Array, right: Array) -> Array:
+    """`left.mT @ right`, summed over all axes but the last and the weight's groups."""
+    left, right = (part.reshape(*weight.shape[:-2], -1, part.shape[-1]) for part in (left, right))
+    if min(weight.shape[-2:]) < _WORTH_ROUNDING:
+        with torch.autocast("cpu", enabled=False):
+            return (torch.from_numpy(left).mT @ torch.from_numpy(right)).numpy()
+    gradient = np.zeros_like(weight)
+    for group in np.ndindex(weight.shape[:-2]):
+        multiply_into(left[group].T, right[group], gradient[group], adding=True)
+    return gradient
+
+
+def _apply(matrix: Matrix, x: Array, bias: Array | None = None) -> Array:
+    return matrix.apply(x, bias).reshape(*x.shape[:-1], matrix.outputs)
 
 
 def _linear_forward(_: bool, x: Array, weight: Array, bias: Array, matrix: _BothWays) -> tuple[Array]:
-    return (matrix.forward.apply(x, bias),)
+    return (_apply(matrix.plain, x, bias.ravel()),)
 
 
 def _linear_backward(
     x: Array, weight: Array, bias: Array, matrix: _BothWays, d_y: Array
 ) -> tuple[Array, ...]:
-    d_weight = np.zeros_like(weight)
-    multiply_into(d_y.T, x, d_weight, adding=True)
-    return matrix.backward.apply(d_y), d_weight, torch.from_numpy(d_y).sum(0).numpy()
+    d_bias = torch.from_numpy(d_y.reshape(*bias.shape[:-1], -1, bias.shape[-1])).sum(-2).numpy()
+    return _apply(matrix.transposed, d_y), _weight_gradient(weight, d_y, x), d_bias
+
+
+def _product_forward(_: bool, x: Array, weight: Array, matrix: _BothWays) -> tuple[Array]:
+    return (_apply(matrix.transposed, x),)
+
+
+def _product_backward(x: Array, weight: Array, matrix: _BothWays, d_y: Array) -> tuple[Array, Array]:
+    return _apply(matrix.plain, d_y), _weight_gradient(weight, x, d_y)
 
 
 _linear = differentiable(_linear_forward, _linear_backward)
+_product = differentiable(_product_forward, _product_backward)
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    y = _linear(x.float().reshape(-1, x.shape[-1]), weight, bias, derived(weight, _BothWays))
-    return y.view(*x.shape[:-1], len(weight))
+    """`x @ weight.mT + bias`, for weights of (outputs, inputs) or (groups, outputs, inputs)."""
+    return _linear(x.float().contiguous(), weight, bias, derived(weight, _BothWays))
+
+
+def grouped_product(x: Tensor, weight: Tensor) -> Tensor:
+    return _product(x.float().contiguous(), weight, derived(weight, _BothWays))
 
 
 @any_layout("(i2[:, :], f4[:, :], f4[:, :], f4[:, :], f4[:, :], f4[:, :], f4[:, :], f4[:])")
