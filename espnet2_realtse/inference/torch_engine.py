@@ -11,6 +11,7 @@ from espnet2_realtse.audio import Wave, to_samples
 from espnet2_realtse.errors import InputError
 from espnet2_realtse.files import fingerprint
 from espnet2_realtse.inference.engine import enrollment_seconds, window_size
+from espnet2_realtse.layers.memory import recycling
 from espnet2_realtse.layers.precision import computing, resolve_precision
 from espnet2_realtse.models.base import Cue, Extractor, State
 from espnet2_realtse.models.conditioners import Conditioner
@@ -74,7 +75,7 @@ class TorchEngine:
         if threads != before:  # setting it empties torch's caches
             torch.set_num_threads(threads)
         try:
-            with torch.inference_mode():
+            with torch.inference_mode(), recycling():
                 yield
         finally:
             if threads != before:

@@ -1,9 +1,13 @@
-"""Two ways to hold less in memory: working in tiles, and recomputing activations."""
+"""Three ways to spend less on memory: reusing it, working in tiles, and recomputing activations."""
 
+import contextlib
 import contextvars
-from collections.abc import Callable
+import math
+import weakref
+from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
@@ -11,8 +15,35 @@ from torch.utils.checkpoint import checkpoint
 from espnet2_realtse.layers import kernels
 from espnet2_realtse.layers.threads import spread
 
-# An input with fewer numbers is done before threads have started.
-_WORTH_THREADS = 2**19
+WORTH_THREADS = 2**19
+"""An input with fewer numbers is done before threads have started."""
+
+_WORTH_RECYCLING = 2**22  # The allocator itself reuses smaller arrays.
+
+_spares: contextvars.ContextVar[list[np.ndarray] | None] = contextvars.ContextVar("spares", default=None)
+
+
+@contextlib.contextmanager
+def recycling() -> Iterator[None]:
+    """In this thread, `feature_map` reuses the memory of freed maps. Fresh memory must first be paged in."""
+    token = _spares.set([])
+    try:
+        yield
+    finally:
+        _spares.reset(token)
+
+
+def feature_map(*shape: int) -> np.ndarray:
+    """An empty float32 array, for a result that may be large."""
+    spares, size = _spares.get(), math.prod(shape)
+    if spares is None or size < _WORTH_RECYCLING:
+        return kernels.arrays.empty(*shape)
+    if not spares or spares[-1].size != size:
+        spares[:] = [kernels.arrays.empty(size)]
+    memory = spares.pop()
+    lent = np.asarray(memory.data)  # Its views keep it alive, which those of `memory[:]` would not.
+    weakref.finalize(lent, spares.append, memory)
+    return lent.reshape(shape)
 
 
 def in_tiles(function: Callable[[Tensor], Tensor], x: Tensor, dim: int, size: int) -> Tensor:
@@ -26,7 +57,7 @@ def in_tiles(function: Callable[[Tensor], Tensor], x: Tensor, dim: int, size: in
     threads, count = torch.get_num_threads(), x.shape[dim]
     if torch.is_grad_enabled():  # torch's own threads share each tile
         size *= threads
-    elif x.numel() >= _WORTH_THREADS:
+    elif x.numel() >= WORTH_THREADS:
         # However many threads work, together they hold no more than two full tiles.
         size = min(size, -(-min(count, 2 * size) // threads))
     if count <= size:
@@ -35,7 +66,7 @@ def in_tiles(function: Callable[[Tensor], Tensor], x: Tensor, dim: int, size: in
         return torch.cat([function(tile) for tile in x.split(size, dim)], dim)
     for index, tile in enumerate(spread(function, x.split(size, dim))):
         if index == 0:
-            y = torch.from_numpy(kernels.arrays.empty(*tile.shape[:dim], count, *tile.shape[dim + 1 :]))
+            y = torch.from_numpy(feature_map(*tile.shape[:dim], count, *tile.shape[dim + 1 :]))
         y.narrow(dim, index * size, tile.shape[dim]).copy_(tile)
     return y
 

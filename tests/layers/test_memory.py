@@ -3,7 +3,7 @@ import threading
 import pytest
 import torch
 
-from espnet2_realtse.layers.memory import checkpointed, in_tiles
+from espnet2_realtse.layers.memory import checkpointed, feature_map, in_tiles, recycling
 from espnet2_realtse.layers.precision import computing, is_reduced
 
 
@@ -44,3 +44,16 @@ def test_recomputation_has_the_precision_of_the_forward_pass():
         y = checkpointed(True, lambda x: (x * (3 if is_reduced() else 1)).square(), x)
     y.backward()
     assert x.grad == 18
+
+
+def test_a_map_is_reused_only_when_no_view_of_it_is_left():
+    with recycling():
+        first = torch.from_numpy(feature_map(2048, 2048).T)
+        address, corner = first.data_ptr(), first[:2, :2].fill_(1)
+        del first
+        second = feature_map(2048, 2048)
+        second.fill(2)
+        assert corner.eq(1).all()
+        del corner
+        assert feature_map(1024, 4096).ctypes.data == address
+        assert feature_map(3, 2048, 2048).shape == (3, 2048, 2048)

@@ -11,6 +11,7 @@ from espnet2_realtse.layers.kernels import LANES, PANEL
 from espnet2_realtse.layers.kernels.arrays import Array, differentiable, empty
 from espnet2_realtse.layers.kernels.simd import Vector, fill, inline, kernel, load, primitive, store
 from espnet2_realtse.layers.kernels.strassen import LargeMatrix, any_layout, best_side, multiply
+from espnet2_realtse.layers.memory import feature_map
 
 # The right matrix is rounded in pieces of about this many rows and columns, which stay in the cache.
 _PIECE = 1024
@@ -82,7 +83,7 @@ def multiply_into(a: Array, b: Array, y: Array, adding: bool = False) -> None:
 
 def _product(a: Array, b: Array) -> Array:
     """Of two equal stacks of matrices."""
-    y = empty(*a.shape[:-1], b.shape[-1] + -b.shape[-1] % PANEL)
+    y = feature_map(*a.shape[:-1], b.shape[-1] + -b.shape[-1] % PANEL)
     for index in np.ndindex(a.shape[:-2]):
         multiply_into(a[index], b[index], y[index])
     return y[..., : b.shape[-1]]

@@ -15,11 +15,11 @@ from espnet2_realtse.layers.kernels.lstm import load, rounded, run_direction, st
 from espnet2_realtse.layers.kernels.matrix import Matrix
 from espnet2_realtse.layers.kernels.simd import inline, kernel, store, total, zeros
 from espnet2_realtse.layers.kernels.strassen import TILE_ROWS, any_layout
+from espnet2_realtse.layers.memory import WORTH_THREADS, feature_map
 from espnet2_realtse.layers.threads import spread
 
 _EPS = 1e-5
 _SPAN_ROWS = 576  # Steps times sequences.
-_WORTH_THREADS = 2**19  # An input with fewer numbers is done before threads have started.
 
 _no_floats = zeros(types.float32, PANEL)
 
@@ -107,8 +107,8 @@ def resume(
     """The result lies in memory as `x` does, which may have its steps first."""
     steps_first = x.stride(0) < x.stride(1)
     source = x.detach().float().numpy() if x.stride(2) == 1 else array(x)
-    y = empty(*source.swapaxes(0, 1).shape).swapaxes(0, 1) if steps_first else empty(*source.shape)
+    y = feature_map(*source.swapaxes(0, 1).shape).swapaxes(0, 1) if steps_first else feature_map(*x.shape)
     hidden, cell = starting_state(layer.lstm, len(x), state)
-    tiles = _tiles(len(x), torch.get_num_threads() if x.numel() >= _WORTH_THREADS else 1)
+    tiles = _tiles(len(x), torch.get_num_threads() if x.numel() >= WORTH_THREADS else 1)
     list(spread(lambda tile: _run_tile(layer, source[tile], hidden[:, tile], cell[:, tile], y[tile]), tiles))
     return torch.from_numpy(y), (torch.from_numpy(hidden), torch.from_numpy(cell))
