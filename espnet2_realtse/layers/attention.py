@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from espnet2_realtse.layers import kernels
-from espnet2_realtse.layers.products import Linear
+from espnet2_realtse.layers.products import Linear, matmul
 
 
 class FrameProjection(nn.Module):
@@ -42,17 +42,13 @@ def join_heads(tokens: Tensor, bins: int) -> Tensor:
     return split.swapaxes(1, 2).swapaxes(2, 3).reshape(batch, frames, bins, -1)
 
 
-def _times(x: Tensor, y: Tensor, transposed: bool) -> Tensor:
-    return x @ (y.transpose(-1, -2) if transposed else y)
-
-
 def attend(queries: Tensor, keys: Tensor, values: Tensor, visible: Tensor) -> Tensor:
     """Scaled dot-product attention. Written out, since torch's fused kernels need equal widths.
 
     Where `visible` is (batch, 1, 1, keys), the keys and values are a cue's, and worth rounding to int16 once.
     """
     is_cue = visible.dim() == 4 and kernels.fit_products(queries) and keys.shape[:2] == queries.shape[:2]
-    times = kernels.linear.times if is_cue else _times
+    times = kernels.linear.times if is_cue else matmul
     scores = times(queries * queries.shape[-1] ** -0.5, keys, transposed=True)
     return times(scores.masked_fill(~visible, float("-inf")).softmax(-1), values, transposed=False)
 
