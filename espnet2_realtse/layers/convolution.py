@@ -30,7 +30,7 @@ class CausalConv(nn.Module):
     ) -> None:
         super().__init__()
         self.history_shape = (kernel - 1, bins, inputs)
-        self.stride = stride
+        self.stride, self.narrows = stride, outputs < inputs and stride == groups == 1
         self.conv = nn.Conv2d(inputs, outputs, kernel, stride, (0, kernel // 2), groups=groups, bias=bias)
 
     def initial_state(self, batch: int) -> Tensor:
@@ -38,7 +38,7 @@ class CausalConv(nn.Module):
 
     def forward(self, x: Tensor, history: Tensor, position: int = 0) -> tuple[Tensor, Tensor]:
         """`position` counts the frames before `x`, which tells a stride where it left off."""
-        if kernels.fit_products(x) and self.stride == self.conv.groups == 1:
+        if self.narrows and kernels.fit_products(x, x.shape[3]):
             return kernels.lowering.run(self, x.contiguous(), history), _newest(history, x)
         frames = torch.cat([history.to(x.dtype), x], dim=1)
         due = frames if self.stride == 1 else frames[:, -position % self.stride :]

@@ -67,7 +67,7 @@ def test_injection(pieces, stride, bins, across_bins):
     assert_equal_in_pieces(layer, call, pieces, bins, 16)
 
 
-@given(pieces=PIECES, widths=st.sampled_from([(3, 32), (4, 10), (32, 2), (10, 2)]), bias=st.booleans())
+@given(pieces=PIECES, widths=st.sampled_from([(32, 2), (32, 16), (10, 2)]), bias=st.booleans())
 def test_causal_convolution(pieces, widths, bias):
     layer = CausalConv(*widths, bins=5, kernel=3, bias=bias)
     assert_equal_in_pieces(layer, layer, pieces, 5, widths[0])

@@ -76,6 +76,16 @@ def test_a_stream_may_change_its_precision():
     assert_agree(stream(model, cue, audio, 4)[0], torch.cat(pieces, 1), 50)
 
 
+@torch.no_grad()
+def test_a_stream_follows_weights_that_are_loaded_on_its_way():
+    model, cue = build()
+    audio = torch.randn(1, model.block_size)
+    with computing("int16", "cpu"):
+        _, state = stream(model, cue, audio, 1)
+        reduced = perturbed(model).step(audio, cue, state)[0]
+    assert_agree(model.step(audio, cue, state)[0], reduced, 50)
+
+
 @pytest.mark.parametrize("threads", [1, 3])
 @torch.inference_mode()
 def test_tiles_on_any_number_of_threads_equal_one_piece(monkeypatch, request, threads):

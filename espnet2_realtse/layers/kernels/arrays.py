@@ -15,10 +15,15 @@ from torch import Tensor, nn
 type Array = np.ndarray
 
 
-def empty(*shape: int, dtype: type[np.generic] = np.float32) -> Array:
+def aligned(*shape: int, dtype: type[np.generic] = np.float32) -> Array:
     """An array that starts on a cache line. From NumPy, since it asks for huge pages for large ones."""
     memory = np.empty(math.prod(shape) + 32, dtype)
     return np.ndarray(shape, dtype, memory, -ctypes.addressof(ctypes.c_char.from_buffer(memory)) % 64)
+
+
+def empty(*shape: int, dtype: type[np.generic] = np.float32) -> Array:
+    """For results. A small one is read too seldom to repay the time that aligning it takes."""
+    return np.empty(shape, dtype) if math.prod(shape) < 2**15 else aligned(*shape, dtype=dtype)
 
 
 def tensor(x: Array) -> Tensor:
@@ -76,30 +81,36 @@ class _Watch:
 
 
 _address, _version = operator.methodcaller("data_ptr"), operator.attrgetter("_version")
-_derived: dict[tuple[int, object], tuple[_Watch, Any]] = {}
+_derived: dict[tuple[int, object], tuple[_Watch, _Watch, Any]] = {}
 _deriving = threading.RLock()
 
 
-def _is_current(key: tuple[int, object]) -> bool:
-    return key in _derived and (watch := _derived[key][0]).first == watch.stamps()
+def _is_current(key: tuple[int, object], in_full: bool = True) -> bool:
+    return key in _derived and (watch := _derived[key][in_full]).first == watch.stamps()
 
 
-def derived[T](source: Tensor | nn.Module, derive: Callable[[Any], T]) -> T:
-    """`derive` of a module, or of a weight's array. Kept until a weight changes or the source is freed."""
+def derived[T](source: Tensor | nn.Module, derive: Callable[[Any], T], in_full: bool = True) -> T:
+    """`derive` of a module, or of a weight's array. Kept until a weight changes or the source is freed.
+
+    Unless `in_full`, only the module's own weights are checked, and not those of its parts.
+    """
     key = id(source), derive
-    if not _is_current(key):
+    if not _is_current(key, in_full):
         with _deriving:  # Or each thread would make a copy of its own, at the same time.
             if key not in _derived:
                 weakref.finalize(source, _derived.pop, key, None)
             if not _is_current(key):
                 _derived[key] = _derive(source, derive)
-    return cast(T, _derived[key][1])
+    return cast(T, _derived[key][2])
 
 
-def _derive(source: Tensor | nn.Module, derive: Callable[[Any], Any]) -> tuple[_Watch, Any]:
+def _derive(source: Tensor | nn.Module, derive: Callable[[Any], Any]) -> tuple[_Watch, _Watch, Any]:
+    tables: list[dict[str, Any]]
     if isinstance(source, Tensor):
-        return _Watch([{"": weakref.proxy(source)}]), derive(array(source))
-    return _Watch([part._parameters for part in source.modules()]), derive(source)
+        tables, result = [{"": weakref.proxy(source)}], derive(array(source))
+    else:
+        tables, result = [part._parameters for part in source.modules()], derive(source)
+    return _Watch(tables[:1]), _Watch(tables), result
 
 
 def _arrays(values: tuple[Any, ...] | list[Any]) -> list[Any]:

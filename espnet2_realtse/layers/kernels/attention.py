@@ -15,7 +15,7 @@ from llvmlite import ir
 from numba import types
 
 from espnet2_realtse.layers.kernels import LANES, PANEL
-from espnet2_realtse.layers.kernels.arrays import Array, empty, to_arrays, to_tensors
+from espnet2_realtse.layers.kernels.arrays import Array, aligned, empty, to_arrays, to_tensors
 from espnet2_realtse.layers.kernels.simd import (
     FEATURES,
     Vector,
@@ -172,7 +172,7 @@ def _attend(
 
 def _new_buffer(past: Array, length: int, dtype: type[np.generic]) -> Array:
     batch, heads, count, size = past.shape
-    buffer = empty(batch, heads, length, size + -size % PANEL, dtype=dtype)
+    buffer = aligned(batch, heads, length, size + -size % PANEL, dtype=dtype)
     buffer[:, :, :count, :size], buffer[:, :, :count, size:] = past, 0
     return buffer
 

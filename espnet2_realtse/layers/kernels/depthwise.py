@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 
 from espnet2_realtse.layers.kernels import LANES
-from espnet2_realtse.layers.kernels.arrays import Array, array, differentiable, empty
+from espnet2_realtse.layers.kernels.arrays import Array, aligned, array, differentiable, empty
 from espnet2_realtse.layers.kernels.norms import measure_frame, normalised
 from espnet2_realtse.layers.kernels.simd import (
     REGISTER,
@@ -37,7 +37,7 @@ from espnet2_realtse.layers.kernels.simd import (
 
 SIZE = 5
 _REACH, _PAST = SIZE // 2, SIZE - 1
-_BINS = 11  # Outputs that are summed side by side, in registers. It nearly divides 65 and 129.
+_BINS = 11  # Outputs that are summed side by side, at most: they stay in registers.
 _STRETCH = 33  # Bins whose gradients are finished while they are in the cache.
 
 
@@ -180,13 +180,14 @@ def _correlate(history: Array, x: Array, d_y: Array, stride: int, first: int, d_
 
 
 def _taps(weight: Array, bias: Array | None = None) -> Array:
-    taps = empty(SIZE * SIZE + 1, len(weight))
+    taps = aligned(SIZE * SIZE + 1, len(weight))
     taps[:-1], taps[-1] = weight.reshape(len(weight), -1).T, 0 if bias is None else bias
     return taps
 
 
 def _plan(bins: int, channels: int, stride: int) -> Constant:
-    return constant(channels, min(_BINS, -(-bins // stride)), stride)
+    outputs = math.ceil(bins / stride)
+    return constant(channels, math.ceil(outputs / math.ceil(outputs / _BINS)), stride)
 
 
 def _check(x: Array, history: Array, bins: int, channels: int) -> None:
@@ -231,7 +232,7 @@ class Bound:
         conv, norm, (_, self.bins, self.channels) = layer.conv.conv, layer.norm, layer.conv.history_shape
         self.stride, self.fading = conv.stride[0], (norm.memory, norm.EPS)
         self.plan, self.width = _plan(self.bins, self.channels, self.stride), constant(self.channels)
-        self.weights = empty(SIZE * SIZE + 3, self.channels)
+        self.weights = aligned(SIZE * SIZE + 3, self.channels)
         self.weights[:2] = array(norm.weight), array(norm.bias)
         self.weights[2:] = _taps(array(conv.weight), None if conv.bias is None else array(conv.bias))
 

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any
 
-import numpy as np
 from torch import Tensor, nn
 
 from espnet2_realtse.layers.attention import FrameProjection
@@ -68,7 +67,8 @@ def run(module: nn.Module, *arguments: object) -> Any:
 
 
 def step(module: nn.Module, x: Tensor, state: Any, position: int, extra: Tensor | None) -> tuple[Tensor, Any]:
-    """`run` for a pass. Its state stays arrays, since converting them would cost as much as ten kernels."""
-    state = state if isinstance(state[0], np.ndarray) else to_arrays(state)
-    y, state = derived(module, _lower)(array(x), state, position, None if extra is None else array(extra))
+    """`run` for a pass. Its state stays arrays, and only a stream's start checks every weight for changes."""
+    starts = isinstance(state[0], Tensor)
+    twin, state = derived(module, _lower, in_full=starts), to_arrays(state) if starts else state
+    y, state = twin(array(x), state, position, None if extra is None else array(extra))
     return tensor(y), state

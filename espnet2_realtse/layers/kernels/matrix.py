@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from espnet2_realtse.layers.kernels import PANEL
-from espnet2_realtse.layers.kernels.arrays import Array, empty
+from espnet2_realtse.layers.kernels.arrays import Array, aligned, empty
 from espnet2_realtse.layers.kernels.simd import kernel, loader, scratch, store
 from espnet2_realtse.layers.kernels.tiles import ROWS, multiply_tile, pack_panels, round_tiles, tile_size
 
@@ -35,12 +35,10 @@ def _multiply(x: Array, hop: int, length: int, panels: Array, bias: Array, onto:
             for n in range(0, y.shape[1], PANEL):
                 for i in range(count):
                     m = first + i * ROWS
-                    products = multiply_tile(tiles[i], panels[g, n // PANEL])
-                    offset = _load(bias, g * y.shape[1] + n)
+                    products = multiply_tile(tiles[i], panels[g, n // PANEL], _load(bias, g * y.shape[1] + n))
                     for row, product in enumerate(products):
                         if m + row < end:
-                            base = offset + _load(onto, m + row, n) if len(onto) else offset
-                            store(product + base, y, m + row, n)
+                            store(product + _load(onto, m + row, n) if len(onto) else product, y, m + row, n)
 
 
 NOTHING = np.empty((0, 0), np.float32)
@@ -56,7 +54,7 @@ class Matrix:
         *groups, outputs, inputs = weight.shape
         self.outputs, self.inputs = outputs + -outputs % PANEL, inputs + -inputs % PANEL
         count, padded = math.prod(groups), np.zeros((self.outputs, self.inputs), np.float32)
-        self.panels = empty(count, self.outputs // PANEL, 2 + self.inputs // 2, PANEL, dtype=np.int32)
+        self.panels = aligned(count, self.outputs // PANEL, 2 + self.inputs // 2, PANEL, dtype=np.int32)
         for group, panels in zip(np.ndindex(*groups), self.panels, strict=True):
             padded[:outputs, :inputs] = weight[group]
             pack_panels(padded, panels)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from espnet2_realtse.layers.kernels import LANES
-from espnet2_realtse.layers.kernels.arrays import Array, array, differentiable, empty
+from espnet2_realtse.layers.kernels.arrays import Array, aligned, array, differentiable, empty
 from espnet2_realtse.layers.kernels.simd import (
     Constant,
     Vector,
@@ -128,7 +128,7 @@ def _differentiate(
 
 
 def _stack_affine(weight: Array, bias: Array) -> Array:
-    affine = empty(2, len(weight))
+    affine = aligned(2, len(weight))
     affine[0], affine[1] = weight, bias
     return affine
 

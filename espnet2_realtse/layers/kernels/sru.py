@@ -33,11 +33,10 @@ _NO_PAST = np.empty((0, 0), np.float32)
 
 
 @inline
-def _gate(gates: Array, peepholes: Array, cell: Vector, which: int, at: tuple[int, ...]) -> Vector:
-    """The forget gate (0) or the reset gate (1)."""
-    g, n, t, d, h = at
-    drive = load(gates, g, n, t, d, 1 + which, h) + load(peepholes, g, d, 2 + which, h)
-    return sigmoid(drive + load(peepholes, g, d, which, h) * cell)
+def _gate(plan: Constant, drive: Vector, peepholes: Array, cell: Vector, which: int, h: int) -> Vector:
+    """The forget gate (0) or the reset gate (1), with the peepholes of one group and direction."""
+    weight, bias = load_row(plan, peepholes, which, h), load_row(plan, peepholes, 2 + which, h)
+    return sigmoid(drive + bias + weight * cell)
 
 
 @kernel
@@ -56,28 +55,22 @@ def _advance(
                 for d in range(directions):
                     t = steps - 1 - step if d else step
                     for h in range(0, units, lanes):
-                        own, at = peepholes[g, d], d * units + h
+                        own, at, column = peepholes[g, d], d * units + h, 3 * d * units + h
                         for n in range(first, min(first + _TOGETHER, sequences)):
                             row, c = (g * sequences + n) * steps + t, load_row(plan, cell, g, n, d, h)
                             if len(past):
                                 store(c, past, row, at)
-                            u = load_row(plan, gates, row, 3 * d * units + h)
-                            forget = load_row(plan, gates, row, (3 * d + 1) * units + h) + load_row(
-                                plan, own, 2, h
-                            )
-                            reset = load_row(plan, gates, row, (3 * d + 2) * units + h) + load_row(
-                                plan, own, 3, h
-                            )
-                            forget = sigmoid(forget + load_row(plan, own, 0, h) * c)
-                            reset = sigmoid(reset + load_row(plan, own, 1, h) * c)
-                            c, x = u + forget * (c - u), load_row(plan, skip, row, offset + at)
+                            forget = _gate(plan, load_row(plan, gates, row, column + units), own, c, 0, h)
+                            reset = _gate(plan, load_row(plan, gates, row, column + 2 * units), own, c, 1, h)
+                            u, x = load_row(plan, gates, row, column), load_row(plan, skip, row, offset + at)
+                            c = u + forget * (c - u)
                             store(c, cell, g, n, d, h)
                             store(x + reset * (c - x), y, row, at)
 
 
 @kernel
 def _retreat(
-    gates: Array, skip: Array, peepholes: Array, past: Array, d_y: Array,
+    vector: Constant, gates: Array, skip: Array, peepholes: Array, past: Array, d_y: Array,
     d_gates: Array, d_skip: Array, d_peepholes: Array, d_cell: Array,
 ) -> None:  # fmt: skip
     """`d_cell` goes from the last cell's gradient to the first one's. `d_peepholes` is for each sequence."""
@@ -89,8 +82,8 @@ def _retreat(
                     t = step if d else steps - 1 - step
                     for h in range(0, units, LANES):
                         c, dy = load(past, g, n, t, d, h), load(d_y, g, n, t, d, h)
-                        forget = _gate(gates, peepholes, c, 0, (g, n, t, d, h))
-                        reset = _gate(gates, peepholes, c, 1, (g, n, t, d, h))
+                        forget = _gate(vector, load(gates, g, n, t, d, 1, h), peepholes[g, d], c, 0, h)
+                        reset = _gate(vector, load(gates, g, n, t, d, 2, h), peepholes[g, d], c, 1, h)
                         u, x = load(gates, g, n, t, d, 0, h), load(skip, g, n, t, d, h)
                         dc = load(d_cell, g, n, d, h) + dy * reset
                         df = dc * ((c - u) * forget * (1 - forget))
@@ -123,7 +116,8 @@ def _backward(
 ) -> tuple[Array, ...]:
     d_gates, d_skip, d_cell = empty(*gates.shape), empty(*skip.shape), d_cell.copy()
     d_peepholes = np.zeros((*cell.shape[:3], *peepholes.shape[2:]), np.float32)
-    _retreat(gates, skip, peepholes, past.reshape(skip.shape), d_y, d_gates, d_skip, d_peepholes, d_cell)
+    past = past.reshape(skip.shape)
+    _retreat(constant(LANES), gates, skip, peepholes, past, d_y, d_gates, d_skip, d_peepholes, d_cell)
     return d_gates, d_skip, d_peepholes.sum(1), d_cell
 
 

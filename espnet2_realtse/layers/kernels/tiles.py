@@ -199,9 +199,9 @@ def emit_sums(
     return [join(builder, [builder.load(place) for place in places]) for places in sums]
 
 
-@primitive(lambda tile, panel: types.UniTuple(VectorType(types.float32, PANEL), ROWS))
+@primitive(lambda tile, panel, bias: types.UniTuple(VectorType(types.float32, PANEL), ROWS))
 def multiply_tile(context: Any, builder: ir.IRBuilder, signature: Any, *values: ir.Value) -> ir.Value:
-    """`multiply_tile(tile, panel)`: each row's products with the columns, as floats."""
+    """`multiply_tile(tile, panel, bias)`: each row's products with the columns, plus the vector `bias`."""
     tile, panel = (context.make_array(signature.args[i])(context, builder, values[i]) for i in (0, 1))
     initial = [ir.VectorType(_INT32, PANEL)(None)] * ROWS
     if WINOGRAD:
@@ -214,5 +214,5 @@ def multiply_tile(context: Any, builder: ir.IRBuilder, signature: Any, *values: 
         product = builder.sitofp(sums, floats)
         for unit in (_of_columns(builder, panel.data, 0), _of_row(builder, tile.data, row)):
             product = builder.fmul(product, builder.bitcast(unit, floats), flags=["contract"])
-        products.append(product)
+        products.append(builder.fadd(product, values[2], flags=["contract"]))
     return context.make_tuple(builder, signature.return_type, products)

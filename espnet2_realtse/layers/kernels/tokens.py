@@ -1,6 +1,6 @@
 """From projected frames to attention's tokens, each way. See `layers.attention.FrameProjection`.
 
-A head's width is seldom a whole vector, so these loops are left to the compiler.
+A head's width may be less than a vector, so these loops are left to the compiler.
 """
 
 import functools
@@ -21,6 +21,7 @@ _EPS = 1e-5
 
 @inline
 def _gather(x: Array, places: Array, b: int, t: int, head: int, token: Array) -> None:
+    """A head's places are read as one row."""
     if places.shape[2] % LANES == 0:
         for i in range(0, len(token), LANES):
             store(load(x, b, t, places[head, 0, i]), token, i)
