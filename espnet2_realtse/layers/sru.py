@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from espnet2_realtse.layers import kernels
+from espnet2_realtse.layers.products import grouped_product
 
 
 def plain_recurrence(gates: Tensor, skip: Tensor, peepholes: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
@@ -72,8 +73,8 @@ class SruLayer(nn.Module):
     def forward(self, x: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
         directions, units = self.shape
         rows = x.flatten(1, 2)
-        gates = (rows @ self.weight).view(*x.shape[:3], directions, 3, units)
-        skip = rows if self.skip_weight is None else rows @ self.skip_weight
+        gates = grouped_product(rows, self.weight).view(*x.shape[:3], directions, 3, units)
+        skip = rows if self.skip_weight is None else grouped_product(rows, self.skip_weight)
         y, cell = recurrence(gates, skip.reshape(*x.shape[:3], directions, units), self.peepholes, cell)
         return y.flatten(3), cell
 
