@@ -13,10 +13,13 @@ from espnet2_realtse.config import Settings
 from espnet2_realtse.layers.frame_attention import FrameAttention
 from espnet2_realtse.layers.memory import checkpointed
 from espnet2_realtse.layers.residual_lstm import ResidualLstm
+from espnet2_realtse.layers.spectra import levels, multiply
 from espnet2_realtse.layers.stft import Stft
 from espnet2_realtse.models.base import Cue, Extractor, State
 from espnet2_realtse.models.conditioners import Conditioner, ConditionerConfig, cue_defaults
 from espnet2_realtse.padding import masked_mean, standardise, valid_mask
+
+_POWER = 0.3  # of the magnitudes that the masking form reads
 
 
 class UsefConfig(Settings):
@@ -32,6 +35,8 @@ class UsefConfig(Settings):
     conditioner: Annotated[ConditionerConfig, cue_defaults(embedding=None, cross_attention={})] = Field(
         default={}, validate_default=True
     )
+    masking: bool = False
+    """Ours, for small forms: read compressed magnitudes and predict a mask, in place of spectra both ways."""
     checkpoint_activations: bool = False
 
     @model_validator(mode="after")
@@ -70,7 +75,7 @@ def _unit_level(wave: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class UsefTfGridNet(Extractor):
-    """Predicts the target's spectrum directly. The estimate follows the mixture's level exactly."""
+    """Predicts the target's spectrum, or a mask. The estimate follows the mixture's level exactly."""
 
     Config = UsefConfig
     config: UsefConfig
@@ -86,7 +91,8 @@ class UsefTfGridNet(Extractor):
             hop=config.hop,
             concatenate=True,
         )
-        self.encoder = nn.Conv2d(2 + self.conditioner.extra_planes, config.channels, 3, padding=1)
+        planes = (1 if config.masking else 2) + self.conditioner.extra_planes
+        self.encoder = nn.Conv2d(planes, config.channels, 3, padding=1)
         self.gain = nn.Parameter(torch.ones(config.channels))
         self.bias = nn.Parameter(torch.zeros(config.channels))
         self.blocks = nn.ModuleList(GridBlock(config, self.stft.bins) for _ in range(config.blocks))
@@ -98,19 +104,25 @@ class UsefTfGridNet(Extractor):
     def _start_transparent(self) -> None:
         """Ours: start by passing half the mixture through, which training would otherwise have to find.
 
-        The decoder inverts the encoder on the plain features, and the blocks add little to them.
+        The blocks add little, and the decoder gives a mask of one half or else inverts the encoder.
         """
-        kernels = self.encoder.weight.flatten(1)
-        # What the norm divides by, for a signal of unit level.
-        deviation = (self.stft.window.square().sum() / 2 * kernels.square().sum(1).mean()).sqrt()
-        centre_taps = torch.linalg.pinv(kernels).unflatten(0, (-1, 9))[:2, 4]
         self.decoder.weight.mul_(0.1)
-        self.decoder.weight[:, : self.config.channels, 1, 1] += 0.5 * deviation * centre_taps
+        if self.config.masking:
+            cast(Tensor, self.decoder.bias).copy_(torch.tensor([0.5, 0]))
+        else:
+            kernels = self.encoder.weight.flatten(1)
+            # What the norm divides by, for a signal of unit level.
+            deviation = (self.stft.window.square().sum() / 2 * kernels.square().sum(1).mean()).sqrt()
+            centre_taps = torch.linalg.pinv(kernels).unflatten(0, (-1, 9))[:2, 4]
+            self.decoder.weight[:, : self.config.channels, 1, 1] += 0.5 * deviation * centre_taps
         for name, parameter in self.blocks.named_parameters():
             if ".projection." in name or name.endswith("output.weight"):
                 parameter.mul_(0.1)
 
-    def _encode(self, planes: Tensor, counts: Tensor) -> Tensor:
+    def _encode(self, spectrum: Tensor, extra: Tensor, counts: Tensor) -> Tensor:
+        planes = (
+            levels(spectrum, extra, _POWER) if self.config.masking else torch.cat([spectrum, extra], dim=3)
+        )
         valid = valid_mask(counts, planes.shape[1])[..., None, None]
         features = self.encoder((planes * valid).movedim(3, 1)).movedim(1, 3)
         return torch.addcmul(self.bias, standardise(features, valid, (1, 2, 3), eps=1e-5), self.gain)
@@ -118,23 +130,24 @@ class UsefTfGridNet(Extractor):
     def _encode_enrollment(self, wave: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         wave, _ = _unit_level(wave, valid_mask(lengths, wave.shape[1]))
         spectrum, counts = self.stft.analyse_centred(wave, lengths)
-        return self._encode(F.pad(spectrum, (0, self.conditioner.extra_planes)), counts), counts
+        return self._encode(spectrum, self.conditioner.own_planes(spectrum), counts), counts
 
     def enroll(self, wave: Tensor, lengths: Tensor) -> Cue:
         encode = functools.partial(checkpointed, self.config.checkpoint_activations, self._encode_enrollment)
         return self.conditioner.enroll(wave, lengths, encode)
 
-    def _condition(self, audio: Tensor, cue: Cue) -> Tensor:
-        # Whole hops, so that two frames cover the last samples too.
-        spectrum, counts = self.stft.analyse_centred(F.pad(audio, (0, -audio.shape[1] % self.stft.hop)))
-        planes = torch.cat([spectrum, self.conditioner.planes(spectrum, cue)], dim=3)
-        return self.conditioner.fuse(self._encode(planes, counts), cue)
+    def _condition(self, spectrum: Tensor, counts: Tensor, cue: Cue) -> Tensor:
+        features = self._encode(spectrum, self.conditioner.planes(spectrum, cue), counts)
+        return self.conditioner.fuse(features, cue)
 
     def step(self, audio: Tensor, cue: Cue, state: State) -> tuple[Tensor, State]:
         audio, level = _unit_level(audio, torch.ones_like(audio, dtype=torch.bool))
-        x = checkpointed(self.config.checkpoint_activations, self._condition, audio, cue)
+        # Whole hops, so that two frames cover the last samples too.
+        spectrum, counts = self.stft.analyse_centred(F.pad(audio, (0, -audio.shape[1] % self.stft.hop)))
+        x = checkpointed(self.config.checkpoint_activations, self._condition, spectrum, counts, cue)
         for block in self.blocks:
             for layer in cast(GridBlock, block).layers():
                 x = checkpointed(self.config.checkpoint_activations, layer, x)
-        spectrum = self.decoder(x.movedim(3, 1)).movedim(1, 3)
+        output = self.decoder(x.movedim(3, 1)).movedim(1, 3)
+        spectrum = multiply(output.float(), spectrum) if self.config.masking else output
         return self.stft.synthesise_centred(spectrum, audio.shape[1]) * level, state

@@ -19,6 +19,16 @@ SIZES = {
         {"window": 64, "hop": 32, "channels": 8, "hidden": 8, "passes": 2, "sru_layers": 1}
         | {"chunk_frames": 3, "lookahead_layers": 1, "lookahead_units": 4},
     ),
+    "swiftnet_bands": (
+        "swiftnet",
+        {"window": 64, "hop": 32, "channels": 8, "hidden": 8, "passes": 2, "sru_layers": 1, "unfold": 2}
+        | {"chunk_frames": 3, "lookahead_layers": 1, "lookahead_units": 4, "compression": 0.3}
+        | {"bands": [[4, 500], [2, 1000]], "norm_across_bins": True},
+    ),
+    "masking_usef": (
+        "usef_tfgridnet",
+        {"window": 128, "hop": 64, "channels": 4, "units": 4, "blocks": 1, "masking": True},
+    ),
     "usef": ("usef_tfgridnet", {"window": 128, "hop": 64, "channels": 4, "units": 4, "blocks": 1}),
     "bsrnn": ("bsrnn", {"channels": 8, "blocks": 2, "bands": [[3, 500], [1, 2000]]}),
     "causal_bsrnn": (
@@ -35,7 +45,7 @@ CUES = {
     "cross_attention": {"cross_attention": {"query_size": 8}},
     "all": {"embedding": True, "tfmap": True, "context": True, "cross_attention": {"query_size": 8}},
 }
-ONLINE = ["swiftnet", "causal_bsrnn"]
+ONLINE = ["swiftnet", "swiftnet_bands", "causal_bsrnn"]
 
 every_cue = pytest.mark.parametrize("cues", CUES)
 every_extractor = pytest.mark.parametrize("kind", SIZES)
@@ -190,6 +200,11 @@ def test_the_dumped_config_builds_the_same_model(kind):
 @pytest.mark.parametrize(
     ("name", "sizes"),
     [
+        (
+            "swiftnet",
+            {"bands": [[8, 125], [7, 500]], "channels": 16, "hidden": 32, "passes": 2, "lookahead_units": 16}
+            | {"conditioner": {"embedding": None, "tfmap": True, "cross_attention": {"gated": True}}},
+        ),
         ("usef_tfgridnet", {"channels": 8, "units": 16, "blocks": 2}),
         ("bsrnn", {"channels": 16, "blocks": 2, "conditioner": ENCODER}),
         ("bsrnn", {"channels": 16, "blocks": 2, "conditioner": ENCODER, "causal": True}),

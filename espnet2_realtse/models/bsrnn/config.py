@@ -4,8 +4,8 @@ from typing import Annotated, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from espnet2_realtse.audio import SAMPLE_RATE
 from espnet2_realtse.config import Settings
+from espnet2_realtse.layers.bands import Bands, band_groups
 from espnet2_realtse.layers.stft import Stft
 from espnet2_realtse.models.conditioners import ConditionerConfig, cue_defaults
 
@@ -17,8 +17,7 @@ _ALL_LEVELS = cue_defaults(
 class BsrnnConfig(Settings):
     window: PositiveInt = 512
     hop: PositiveInt = 128
-    bands: tuple[tuple[PositiveInt, PositiveInt], ...] = ((15, 100), (10, 200), (5, 500), (1, 2000))
-    """From low to high: how many bands, and their width in Hz. One more band takes the rest."""
+    bands: Bands = ((15, 100), (10, 200), (5, 500), (1, 2000))
     channels: PositiveInt = 128
     """An LSTM has twice as many units in each direction, and the mask's hidden layers four times as many."""
     blocks: PositiveInt = 10
@@ -33,14 +32,7 @@ class BsrnnConfig(Settings):
     @model_validator(mode="after")
     def _sizes_fit(self) -> Self:
         Stft.check_sizes(self.window, self.hop)
-        if min(width for _, width in self.band_groups()) < 1:
-            raise ValueError("each band needs at least one bin, and together they must stay below 8000 Hz")
+        band_groups(self.bands, self.window)
         if self.causal and 2 * self.block_frames * self.hop < self.window:
             raise ValueError("block_frames must span at least half a window")
         return self
-
-    def band_groups(self) -> list[tuple[int, int]]:
-        """How many bands, and their width in bins."""
-        bins = self.window // 2 + 1
-        groups = [(count, 2 * hertz * bins // SAMPLE_RATE) for count, hertz in self.bands]
-        return [*groups, (1, bins - sum(count * width for count, width in groups))]

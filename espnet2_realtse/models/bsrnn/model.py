@@ -3,13 +3,14 @@
 from typing import NamedTuple, cast
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from espnet2_realtse.layers import kernels
+from espnet2_realtse.layers.bands import band_groups
 from espnet2_realtse.layers.memory import checkpointed
 from espnet2_realtse.layers.products import LstmState
 from espnet2_realtse.layers.residual_lstm import ResidualLstm
+from espnet2_realtse.layers.spectra import multiply
 from espnet2_realtse.models.base import Cue, Extractor, State
 from espnet2_realtse.models.bsrnn.bands import BandMask, BandSplit
 from espnet2_realtse.models.bsrnn.config import BsrnnConfig
@@ -62,7 +63,7 @@ class Bsrnn(Extractor):
 
     def __init__(self, config: BsrnnConfig) -> None:
         super().__init__(config)
-        groups = config.band_groups()
+        groups = band_groups(config.bands, config.window)
         self.bands = sum(count for count, _ in groups)
         self.stft = CentredStream(config.window, config.hop)
         if config.causal:
@@ -88,7 +89,7 @@ class Bsrnn(Extractor):
 
     def _encode_enrollment(self, wave: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         spectrum, counts = self.stft.analyse_centred(wave, lengths)
-        planes = self._stack_planes(spectrum, F.pad(spectrum, (0, self.conditioner.extra_planes))[..., 2:])
+        planes = self._stack_planes(spectrum, self.conditioner.own_planes(spectrum))
         return self.split(planes, valid_mask(counts, planes.shape[1])), counts
 
     def enroll(self, wave: Tensor, lengths: Tensor) -> Cue:
@@ -114,8 +115,7 @@ class Bsrnn(Extractor):
             x, state = checkpointed(recompute, block, x, state, started)
             new_states.append(state)
         mask = checkpointed(recompute, self.mask, x.unflatten(0, spectrum.shape[:2]))
-        (a, b), (c, d) = mask.unbind(3), spectrum.unbind(3)
-        return torch.stack([a * c - b * d, a * d + b * c], dim=3), tuple(new_states)
+        return multiply(mask, spectrum), tuple(new_states)
 
     def step(self, audio: Tensor, cue: Cue, state: State) -> tuple[Tensor, State]:
         started = audio.new_ones(audio.shape[0], 1)

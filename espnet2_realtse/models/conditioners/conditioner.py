@@ -6,6 +6,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from espnet2_realtse.errors import InputError
 from espnet2_realtse.models.base import Cue
 from espnet2_realtse.models.conditioners.config import ConditionerConfig, EncoderConfig
 from espnet2_realtse.models.conditioners.context import Context
@@ -54,7 +55,7 @@ class Conditioner(nn.Module):
         # Numbers in the extractor's features for each sample, from which inference sizes its windows.
         self.features_per_sample = channels * bands * (2 if concatenate else 1) / hop
         self.tfmap = TfMap(config.tfmap, window, hop) if config.tfmap else None
-        self.encoder = self.embedding = self.context = self.cross_attention = self.merge = None
+        self.encoder = self.embedding = self.context = self.cross_attention = self.merge = self.gate = None
         self.embedding_size = 0
         if config.encoder:
             self.encoder = _build_encoder(config.encoder).requires_grad_(not config.encoder.is_frozen)
@@ -67,6 +68,11 @@ class Conditioner(nn.Module):
         if config.cross_attention:
             self.cross_attention = CrossAttention(config.cross_attention, channels, bands)
             self.merge = None if concatenate else small_linear(channels, channels, bias=0)
+            if config.cross_attention.gated and concatenate:
+                raise InputError(
+                    "cross_attention: gated is not for this extractor, which concatenates the cue"
+                )
+            self.gate = small_linear(channels, channels, bias=1) if config.cross_attention.gated else None
         self.train()
 
     def train(self, mode: bool = True) -> Self:
@@ -101,12 +107,17 @@ class Conditioner(nn.Module):
         """Inputs to stack on the spectrum (batch, frames, bins, 2): (batch, frames, bins, `extra_planes`)."""
         return self.tfmap(spectrum, cue) if self.tfmap else spectrum[..., :0]
 
+    def own_planes(self, spectrum: Tensor) -> Tensor:
+        """`planes` for the enrollment's spectrum, which has no cue: zeros."""
+        return spectrum.new_zeros(*spectrum.shape[:3], self.extra_planes)
+
     def fuse(self, features: Tensor, cue: Cue) -> Tensor:
         """Apply the cross-attention, the context and the embedding, in that order."""
         cued = features
         if self.cross_attention:
             attended = self.cross_attention(features, cue)
-            cued = features + self.merge(attended) if self.merge else attended
+            kept = features * self.gate(attended) if self.gate else features
+            cued = kept + self.merge(attended) if self.merge else attended
         if self.context:
             cued = self.context(cued, cue)
         if self.embedding:

@@ -62,6 +62,8 @@ class CrossAttentionConfig(Settings):
     heads: PositiveInt = 4
     query_size: PositiveInt = 512
     """Numbers in a head's query, rounded up to a multiple of the bands."""
+    gated: bool = False
+    """Ours: what is heard scales the features, besides being added to them."""
 
 
 class ConditionerConfig(Settings):

@@ -6,6 +6,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from espnet2_realtse.audio import to_samples
 from espnet2_realtse.config import Settings
+from espnet2_realtse.layers.bands import Bands, band_groups
 from espnet2_realtse.layers.convolution import strided_count
 from espnet2_realtse.layers.norms import CumulativeNorm
 from espnet2_realtse.models.conditioners import ConditionerConfig
@@ -14,6 +15,8 @@ from espnet2_realtse.models.conditioners import ConditionerConfig
 class SwiftNetConfig(Settings):
     window: PositiveInt = 256
     hop: PositiveInt = 128
+    bands: Bands | None = None
+    """Ours: the network works on these bands in place of the bins, and masks the spectrum itself."""
     channels: PositiveInt = 256
     """Width of the encoder, the bottleneck and the mask."""
     hidden: PositiveInt = 64
@@ -60,6 +63,9 @@ class SwiftNetConfig(Settings):
         return self
 
     def bins(self, stride: int = 1) -> int:
+        """Places along frequency inside the network: bins, or else bands."""
+        if self.bands:
+            return strided_count(sum(count for count, _ in band_groups(self.bands, self.window)), stride)
         return strided_count(self.window // 2 + 1, stride)
 
     def memory(self, stride: int = 1) -> int:

@@ -1,0 +1,70 @@
+"""Our encoder and decoder for small models, between which a few dozen bands stand for all the bins.
+
+A pass then costs a fraction, which buys depth and width. The mask multiplies the spectrum itself, so the
+network need not learn to rebuild it, and reads nothing that depends on the absolute phase.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from espnet2_realtse.layers.bands import BandLinear, band_groups, join_bands, split_bands
+from espnet2_realtse.layers.norms import LayerNorm
+from espnet2_realtse.layers.products import Linear
+from espnet2_realtse.layers.spectra import divide_phase, levels, magnitude, multiply
+from espnet2_realtse.models.swiftnet.bins import EncoderState
+from espnet2_realtse.models.swiftnet.config import SwiftNetConfig
+
+
+class BandEncoder(nn.Module):
+    """Reads each bin's magnitude, and the turn of its phase since the last frame and from the bin below."""
+
+    def __init__(self, config: SwiftNetConfig, extra_planes: int) -> None:
+        super().__init__()
+        self.compression, self.bins = config.compression, config.window // 2 + 1
+        self.groups, channels = band_groups(config.bands or (), config.window), config.channels
+        # With no bias before the norm, the input's level has no effect.
+        self.linears = nn.ModuleList(
+            BandLinear(count, (5 + extra_planes) * width, channels, bias=False)
+            for count, width in self.groups
+        )
+        self.norm = config.norm(channels)
+        self.band_bias = nn.Parameter(torch.zeros(config.bins(), channels))
+        self.bottleneck = Linear(channels, channels)
+
+    def initial_state(self, batch: int) -> EncoderState:
+        return EncoderState(self.band_bias.new_zeros(batch, 1, self.bins, 2), self.norm.initial_state(batch))
+
+    def forward(
+        self, spectrum: Tensor, extra: Tensor, state: EncoderState, position: int
+    ) -> tuple[Tensor, Tensor, EncoderState]:
+        phase, sizes = spectrum / magnitude(spectrum), levels(spectrum, extra, self.compression)
+        phases = torch.cat([state.history, phase], dim=1)
+        neighbours = phases[:, :-1], F.pad(phase[:, :, :-1], (0, 0, 1, 0))
+        planes = torch.cat([sizes, *(sizes[..., :1] * divide_phase(phase, n) for n in neighbours)], dim=3)
+        parts = zip(self.linears, split_bands(planes, self.groups), strict=True)
+        x = torch.cat([linear(part).movedim(0, 2) for linear, part in parts], dim=2)
+        x, sums = self.norm(x, state.sums, position)
+        return spectrum, self.bottleneck((x + self.band_bias).relu()), EncoderState(phases[:, -1:], sums)
+
+
+class BandDecoder(nn.Module):
+    """Gives each bin a complex mask, and a gate with which to fall silent. It starts near one half."""
+
+    def __init__(self, config: SwiftNetConfig) -> None:
+        super().__init__()
+        groups, channels = band_groups(config.bands or (), config.window), config.channels
+        self.counts = [count for count, _ in groups]
+        self.hidden = nn.Sequential(LayerNorm(channels), Linear(channels, 2 * channels), nn.ReLU())
+        self.linears = nn.ModuleList(BandLinear(count, 2 * channels, 3 * width) for count, width in groups)
+        with torch.no_grad():
+            for parameter in self.linears.parameters():
+                parameter.mul_(0.1)
+
+    def initial_state(self, batch: int) -> tuple[()]:
+        return ()
+
+    def forward(self, x: Tensor, spectrum: Tensor, state: tuple[()]) -> tuple[Tensor, tuple[()]]:
+        parts = zip(self.linears, self.hidden(x).movedim(2, 0).split(self.counts), strict=True)
+        change, gate = join_bands([linear(part) for linear, part in parts], planes=3).float().split(2, dim=3)
+        return (spectrum + multiply(change, spectrum)) * gate.sigmoid(), state
