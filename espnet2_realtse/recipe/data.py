@@ -23,7 +23,13 @@ log = logging.getLogger(__name__)
 
 TEST_SPLIT = "test"
 PAIRS_SEED = 20260707
-_FOR_TRAINING = {"speed_factors", "absent_probability", "examples_per_epoch", "cache_megabytes"}
+_FOR_TRAINING = {
+    "speed_factors",
+    "voice_colour_db",
+    "absent_probability",
+    "examples_per_epoch",
+    "cache_megabytes",
+}
 _SAMPLED_FILES, _SAMPLED_BYTES = 1000, 2**16
 
 

@@ -1,5 +1,6 @@
 """An experiment's folder, and the records that keep an old run or old results from passing for new ones."""
 
+import functools
 import json
 import logging
 import math
@@ -11,9 +12,10 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from espnet2_realtse.config import merge
 from espnet2_realtse.errors import InputError
 from espnet2_realtse.files import read_json, read_text, write_json, write_text
-from espnet2_realtse.recipe.config import Config, Housekeeping, Phase
+from espnet2_realtse.recipe.config import Config, Housekeeping, Phase, read_phases
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +63,17 @@ def settings_of(phase: Phase, config: Config) -> dict[str, Any]:
     return {key: value for key, value in _flatten(values) if key not in _HARMLESS}
 
 
+def _recorded_settings(folder: Path) -> dict[str, Any]:
+    """A setting that a later release has added takes its default."""
+    values: dict[str, Any] = {}
+    for key, value in read_json(folder / RECORD)["settings"].items():
+        values = merge(
+            values, functools.reduce(lambda inner, name: {name: inner}, key.split(".")[::-1], value)
+        )
+    (phase,) = read_phases(values, {}, str(folder / RECORD))
+    return settings_of(phase, Config.parse(values, folder / RECORD))
+
+
 def _has_weights(folder: Path) -> bool:
     return any((folder / name).exists() for name in (MODEL, "resume.pth", "checkpoint.pth"))
 
@@ -86,7 +99,7 @@ def check_settings(exp: Path, phases: Sequence[Phase], config: Config, may_exten
         raise _refuse(folder, "was trained as a phase that the config no longer has")
     ordered = [folder for folder in wanted if folder in begun]
     for folder in ordered:
-        old, new = read_json(folder / RECORD)["settings"], settings_of(wanted[folder], config)
+        old, new = _recorded_settings(folder), settings_of(wanted[folder], config)
         changed = sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key))
         raised = {key for key in LIMITS if _limit(new[key]) > _limit(old[key])}
         extends = may_extend and folder == ordered[-1] and new["scheduler"] != "warmupcosine"
@@ -103,11 +116,11 @@ def _limit(value: float | None) -> float:
 def claim(folder: Path, settings: dict[str, Any], inputs: dict[str, str]) -> None:
     """Record what a phase trains with. `inputs` are digests of what it reads, by name."""
     if _has_weights(folder) and (folder / RECORD).exists():
-        old = read_json(folder / RECORD)
-        for name in inputs | old["inputs"]:
-            if old["inputs"].get(name) != inputs.get(name):
+        old = read_json(folder / RECORD)["inputs"]
+        for name in inputs | old:
+            if old.get(name) != inputs.get(name):
                 raise _refuse(folder, f"its {name} changed after training began")
-        if old["settings"] == settings:
+        if _recorded_settings(folder) == settings:
             return
         log.info("%s: the limits were raised, so training goes on", folder)
         (folder / MODEL).unlink(missing_ok=True)

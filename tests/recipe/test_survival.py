@@ -12,7 +12,7 @@ import torch
 
 from espnet2_realtse.config import load_yaml
 from espnet2_realtse.datadir import read_table, write_table
-from espnet2_realtse.files import read_json
+from espnet2_realtse.files import read_json, write_json
 from espnet2_realtse.recipe.experiment import locked
 from tests.recipe_runs import TINY, TINY_RUN, TUNING, fork, same_weights
 
@@ -105,6 +105,15 @@ def test_a_finished_run_is_reused(project):
     project.config(num_workers=2, extractor_conf={"checkpoint_activations": True})
     assert "is trained already" in project.succeed()
     assert (project.folder / "a/model.pth").stat().st_mtime_ns == written
+
+
+def test_a_run_from_before_a_setting_existed_is_reused(project):
+    project.succeed()
+    record = read_json(path := project.folder / "a/trained_with.json")
+    for key in ("mixing.voice_colour_db", "extractor_conf.conditioner.context", "grad_clip"):
+        del record["settings"][key]
+    write_json(path, record)
+    assert "is trained already" in project.succeed()
 
 
 @pytest.mark.parametrize("stage", [4, 5, 8])
