@@ -55,6 +55,8 @@ class Housekeeping(Settings):
     unused_parameters: bool = False
     cudnn_benchmark: bool = False
     cudnn_deterministic: bool = False
+    use_cuda_graph: bool = False
+    """Ours: on one GPU, replay the extractor as a CUDA graph for batches of the first one's shape."""
 
 
 class PhaseConfig(Housekeeping):

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from espnet2_realtse import losses
-from espnet2_realtse.layers.precision import computing
 from espnet2_realtse.mixing import ROUTES
+from espnet2_realtse.training.graphs import Extraction, Replayed
 from espnet2_realtse.training.plugin import EspnetExtractor
 from espnet2_realtse.training.tally import Statistic, Tally
 
@@ -37,12 +37,16 @@ class TrainingModel(ESPnetExtractionModel):
         speaker_id_weight: float,
         precision: str,
         frozen: Sequence[str],
+        cuda_graph: bool,
     ) -> None:
         super().__init__(NullEncoder(), extractor, NullDecoder(), loss_wrappers=[])
         self.objective = objective
         self.speaker_head = speaker_head
         self.speaker_id_weight = speaker_id_weight
-        self.precision = precision
+        # Bound methods, so that the extractor's weights are not registered twice.
+        training = Extraction(extractor.model, precision)
+        self._in_training = Replayed(training) if cuda_graph else training.forward
+        self._in_validation = Extraction(extractor.model, "float32").forward
         self.frozen = tuple(f"{name}." for name in frozen)
         self.tally = Tally()
 
@@ -60,16 +64,15 @@ class TrainingModel(ESPnetExtractionModel):
         return loss[None], {}, loss.new_full((1,), len(utt_id))
 
     def evaluate(self, route: Tensor, speaker: Tensor, **tensors: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the estimates and the loss, and add to the tally. Validation is float32, as stage 5 is."""
+        """Return the estimates and the loss, and add to the tally. Validation is float32."""
         batch = losses.Batch(**tensors)
-        with computing(self.precision if self.training else "float32", route.device):
-            cue = self.extractor.model.enroll(batch.enrollment, batch.enrollment_lengths)
-            estimate = self.extractor.model(batch.mixture, cue).float()
+        extract = self._in_training if self.training else self._in_validation
+        estimate, *embedding = extract(batch.mixture, batch.enrollment, batch.enrollment_lengths)
         loss, terms = self.objective(estimate, batch)
         everyone = torch.ones_like(batch.target_present)
         statistics = {f"loss_{name}": (term, everyone) for name, term in terms.items()}
         if self.speaker_head is not None:
-            logits, known = self.speaker_head(cue["embedding"].float()), speaker >= 0
+            logits, known = self.speaker_head(*embedding), speaker >= 0
             errors = F.cross_entropy(logits, speaker, ignore_index=-1, reduction="none")
             loss = loss + self.speaker_id_weight * errors.sum() / known.sum().clamp(min=1)
             statistics["loss_speaker_id"] = errors, known

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from espnet2_realtse.layers.bands import BandLinear
 from espnet2_realtse.layers.sru import SruLayer
 
 MOMENTUM = 0.95
@@ -20,19 +21,19 @@ MIN_SIDE = 8
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
-    """Push every singular value of (..., rows, columns) near to 1, by five Newton-Schulz steps."""
+    """Push every singular value of (count, rows, columns) near to 1, by five Newton-Schulz steps."""
     if matrices.shape[-2] > matrices.shape[-1]:
         return orthogonalise(matrices.mT).mT
     x = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-7)
     for _ in range(5):
         gram = x @ x.mT
-        x = 3.4445 * x + (2.0315 * gram @ gram - 4.775 * gram) @ x
+        x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
     return x
 
 
 def _matrix_shape(module: nn.Module, weight: Tensor) -> tuple[int, ...] | None:
     """Rows and columns, if the weight is a matrix that mixes channels, or one for each group."""
-    if isinstance(module, SruLayer) and weight.ndim == 3:
+    if isinstance(module, SruLayer | BandLinear) and weight.ndim == 3:
         return tuple(weight.shape[1:])
     dense = (nn.Linear, nn.LSTM, nn.Conv1d, nn.Conv2d, nn.ConvTranspose2d)
     if isinstance(module, dense) and weight.ndim > 1 and min(weight.shape[:2]) >= MIN_SIDE:
@@ -51,7 +52,7 @@ class Muon(torch.optim.AdamW):
                 by_shape[shape and (weight.shape, shape)].append(weight)
         groups: list[dict[str, Any]] = [{"params": by_shape.pop(None, [])}]
         groups += [{"params": weights, "shape": key[1]} for key, weights in by_shape.items() if key]
-        super().__init__(groups, lr, betas=(0.9, 0.98), weight_decay=weight_decay)
+        super().__init__(groups, lr, betas=(0.9, 0.98), weight_decay=weight_decay, fused=True)
         self.register_step_pre_hook(Muon._step_matrices)
 
     @torch.no_grad()

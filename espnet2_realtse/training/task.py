@@ -111,8 +111,15 @@ class RealTseTask(TargetSpeakerExtractionTask):
                 raise InputError("speaker_id_weight: needs a speaker encoder in extractor_conf.conditioner")
             head = SpeakerHead(cue["embedding"].shape[1], max(speakers, 1))
         objective = losses.Objective(losses.LossConfig.parse(args.loss, "loss"))
+        cuda_graph = args.use_cuda_graph and args.ngpu > 0 and not dist.is_initialized()
         return TrainingModel(
-            extractor, objective, head, args.speaker_id_weight, _precision(args), args.freeze_param
+            extractor,
+            objective,
+            head,
+            args.speaker_id_weight,
+            _precision(args),
+            args.freeze_param,
+            cuda_graph,
         )
 
     @classmethod
