@@ -1,56 +1,73 @@
-# The starter model that ships in the package: a small SwiftNet-Lookahead for 18 minutes of one GPU.
-# Its card is espnet2_realtse/starter/README.md, and docs/results.md compares the cues and the optimisers.
+# The starter model that ships in the package: a small SwiftNet-Lookahead on bands, for half an hour of one GPU.
+# Its card is espnet2_realtse/starter/README.md, and docs/results.md compares the settings.
 extractor: swiftnet
 extractor_conf:
   window: 512
   hop: 256
+  bands: [[14, 63], [8, 125], [6, 313], [3, 875]]  # 32 in all
   chunk_frames: 5  # 96 ms of latency, as in the paper
-  channels: 32
-  hidden: 64
-  passes: 3
+  channels: 96
+  hidden: 96
+  passes: 5
   share_weights: false
   groups: 1
   sru_layers: 2
-  unfold: 4
-  query_width: 2
+  unfold: 3
+  heads: 2
+  query_width: 8
   lookahead_layers: 1
-  lookahead_units: 16
-  cue_after: [0, 1]
-  compression: 0.5
+  lookahead_units: 48
+  cue_after: [0, 2]
+  compression: 0.3
   norm_across_bins: true
   compile: true
   conditioner:
     embedding: null
     tfmap: {sharpness: 20}
-    cross_attention: {heads: 4, query_size: 514}
+    cross_attention: {heads: 2, query_size: 512, gated: true}
 
 mixing:
-  routes: {simulated: 1, real: 0}
-  speaker_weights: [0.08, 0.88, 0.04]
+  routes: {simulated: 0.9, conversation: 0.1}
+  chunk_seconds: 3.984  # with the STFT's delay, as many frames as the enrollment, so one compilation serves both
+  speaker_weights: [0.04, 0.93, 0.03]
+  speaker_sampling: duration
   sir_db: [-6, 6]
-  same_corpus_probability: 0.7
-  speed_factors: [0.85, 0.9, 0.95, 1.0, 1.05, 1.1, 1.15]
+  same_corpus_probability: 0.8
+  speed_factors: [0.8, 0.84, 0.88, 0.91, 0.94, 0.97, 1.0, 1.03, 1.06, 1.09, 1.12, 1.16, 1.2]
+  voice_colour_db: 4
   absent_probability: 0.1
-  partial_overlap_probability: 0.2
-  mixture: {reverb_probability: 0.12, noise_probability: 0.15, noise_snr_db: [10, 30], colour_probability: 0.3}
+  partial_overlap_probability: 0.15
+  mixture: {reverb_probability: 0.1, noise_probability: 0.15, noise_snr_db: [10, 30], colour_probability: 0.15}
   enrollment:
-    seconds: [5, 5]
-    reverb_probability: 0.3
+    seconds: [4, 4]
+    reverb_probability: 0.25
     noise_probability: 0.1
     noise_snr_db: [10, 30]
-    colour_probability: 0.3
-  room: {rt60: [0.1, 0.4], measured_probability: 0.3}
+    colour_probability: 0.15
+  room: {rt60: [0.1, 0.5], measured_probability: 0.4}
+  conversation: {turn_seconds: [1, 3]}
   colour_db: 4
-valid_pairs: 192
+valid_mixing:
+  routes: {conversation: 0}
+  speaker_weights: [0, 1]
+  speaker_sampling: uniform
+  same_corpus_probability: 1
+  partial_overlap_probability: 0
+  mixture: {reverb_probability: 0, noise_probability: 0, colour_probability: 0}
+valid_pairs: 320
 
-max_minutes: 17.8
-num_iters_per_epoch: 1500
-batch_size: 24
-num_workers: 5
+num_iters_per_epoch: 600
+batch_size: 32
+num_workers: 4
 use_amp: true
+use_cuda_graph: true
 optim: muon
 optim_conf: {lr: 3e-3, weight_decay: 0.05}
 scheduler: warmupcosine
-scheduler_conf: {warmup_steps: 100, final_factor: 0.03}
 ema_decay: 0.998
 judges: portable
+
+phases:
+  steady:
+    max_minutes: 4.5
+    scheduler_conf: {warmup_steps: 100, final_factor: 1}
