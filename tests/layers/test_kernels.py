@@ -139,6 +139,13 @@ def test_input_of_another_shape_is_refused_before_a_kernel_reads_past_its_end():
                 layer(torch.zeros(shape), layer.initial_state(1), 0)
 
 
+@torch.no_grad()
+def test_an_injection_refuses_too_few_coarse_frames():
+    layer = Injection(*(Depthwise(CumulativeNorm(16, bins, 6), bins) for bins in (21, 11, 11)), stride=1)
+    with pytest.raises(ValueError, match="not fit"):
+        layer(torch.zeros(1, 5, 21, 16), torch.zeros(1, 2, 11, 16), layer.initial_state(1), 0)
+
+
 def test_kernels_step_aside_from_graphs_and_other_devices():
     x, seen = torch.ones(8), []
 

@@ -143,7 +143,7 @@ def _mix(weights: Array, values: Array, y: Array) -> None:
 @kernel
 def _attend(
     queries: Array, new_keys: Array, new_values: Array, keys: Array, values: Array,
-    oldest: int, first: int, window: int, y: Array,
+    oldest: int, first: int, window: int, y: Array, scores: Array,
 ) -> None:  # fmt: skip
     """The buffers hold the past from `oldest` on, and receive the new frames from `first` on."""
     batch, heads, frames, size = queries.shape
@@ -151,7 +151,6 @@ def _attend(
         scratch(np.float32, _QUERIES, keys.shape[3]),
         scratch(np.float32, _QUERIES, values.shape[3]),
     )
-    scores = scratch(np.float32, window + _QUERIES, LANES)
     for b in range(batch):
         for head in range(heads):
             for t in range(frames):
@@ -200,8 +199,9 @@ def _attend_and_keep(
             count,
         )
     y, end = empty(*values.shape), first + frames
+    scores = empty(min(count + frames, window + _QUERIES), LANES)
     buffers = (x.view(np.int16) if x.itemsize == 2 else x for x in (all_keys, all_values))
-    _attend(queries, keys, values, *buffers, first - count, first, window, y)
+    _attend(queries, keys, values, *buffers, first - count, first, window, y, scores)
     kept = slice(end - min(count + frames, window - 1), end)
     kept_keys = all_keys[:, :, kept, : keys.shape[3]].view(_Stretch)
     kept_keys.room = all_keys, all_values, end

@@ -236,15 +236,14 @@ class Bound:
         self.weights[:2] = array(norm.weight), array(norm.bias)
         self.weights[2:] = _taps(array(conv.weight), None if conv.bias is None else array(conv.bias))
 
-    def prepare(self, x: Array, history: Array) -> tuple[Array, Array, Array]:
-        """Checks both, and returns them contiguous, with the next history."""
+    def prepare(self, x: Array, state: Any) -> tuple[Array, Array, Array]:
+        """Checks both. Returns the history and `x`, contiguous, and the next history."""
+        history, x, frames = np.ascontiguousarray(state.history), np.ascontiguousarray(x), x.shape[1]
         _check(x, history, self.bins, self.channels)
-        x, frames = np.ascontiguousarray(x), x.shape[1]
-        newest = x[:, -_PAST:] if frames >= _PAST else np.concatenate((history[:, frames:], x), 1)
-        return np.ascontiguousarray(history), x, newest
+        return history, x, x[:, -_PAST:] if frames >= _PAST else np.concatenate((history[:, frames:], x), 1)
 
     def __call__(self, x: Array, state: Any, position: int) -> tuple[Array, Any]:
-        (history, x, newest), sums, stride = self.prepare(x, state.history), state.sums.copy(), self.stride
+        (history, x, newest), sums, stride = self.prepare(x, state), state.sums.copy(), self.stride
         y = empty(
             len(x), len(range(-position % stride, x.shape[1], stride)), -(-self.bins // stride), self.channels
         )

@@ -68,13 +68,17 @@ def _inject(
 def bind(layer: Any) -> Callable[..., tuple[Array, Any]]:
     local, gate, shift = map(Bound, (layer.local, layer.gate, layer.shift))
     plans, weights = (local.plan, gate.plan, local.width), (local.weights, gate.weights, shift.weights)
+    is_fine = layer.stride == 1
 
     def call(
         x: Array, coarse: Array, state: Any, position: int, onto: Array | None = None
     ) -> tuple[Array, Any]:
         # The gate and the shift have read the same frames.
-        history, x, newest = local.prepare(x, state.local.history)
-        coarse_history, coarse, coarse_newest = gate.prepare(coarse, state.gate.history)
+        history, x, newest = local.prepare(x, state.local)
+        coarse_history, coarse, coarse_newest = gate.prepare(coarse, state.gate)
+        expected = len(range(position % 2, x.shape[1], 2)) if is_fine else x.shape[1]
+        if coarse.shape[:2] != (len(x), expected) or (onto is not None and onto.shape != x.shape):
+            raise ValueError(f"coarse input of {coarse.shape}, or what is added, does not fit {x.shape}")
         sums = state.local.sums.copy(), state.gate.sums.copy(), state.shift.sums.copy()
         y, last = empty(*x.shape), np.empty(state.last.shape, np.float32)
         onto = _NOTHING if onto is None else np.ascontiguousarray(onto)
