@@ -1,7 +1,5 @@
 """Linear layers whose products are in int16. Inference only."""
 
-from collections.abc import Callable
-
 import numpy as np
 from torch import Tensor, nn
 
@@ -10,15 +8,17 @@ from espnet2_realtse.layers.kernels.arrays import Array, array, derived, empty, 
 from espnet2_realtse.layers.kernels.matrix import Matrix
 
 
-def bind(layer: nn.Linear) -> Callable[..., Array]:
-    matrix, bias = Matrix(array(layer.weight)), None if layer.bias is None else array(layer.bias)
+class Bound:
+    """A `Linear`."""
 
-    def call(x: Array, onto: Array | None = None) -> Array:
-        y = empty(*x.shape[:-1], matrix.outputs)
-        matrix.apply(x, bias, onto=None if onto is None else np.ascontiguousarray(onto), out=y)
+    def __init__(self, layer: nn.Linear) -> None:
+        self.matrix = Matrix(array(layer.weight))
+        self.bias = self.matrix.no_bias if layer.bias is None else array(layer.bias)
+
+    def __call__(self, x: Array, onto: Array | None = None) -> Array:
+        y = empty(*x.shape[:-1], self.matrix.outputs)
+        self.matrix.apply(x, self.bias, onto=None if onto is None else np.ascontiguousarray(onto), out=y)
         return y
-
-    return call
 
 
 def grouped_linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:

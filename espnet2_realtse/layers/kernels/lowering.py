@@ -38,7 +38,7 @@ _LAYERS: dict[type[nn.Module], Callable[[Any], Callable[..., Any]]] = {
     GroupedSru: sru.bind,
     Injection: injection.bind,
     LayerNorm: norms.bind_layer_norm,
-    Linear: linear.bind,
+    Linear: linear.Bound,
     nn.PReLU: pointwise.bind_prelu,
 }
 

@@ -6,23 +6,25 @@ import numpy as np
 
 from espnet2_realtse.layers.kernels import PANEL
 from espnet2_realtse.layers.kernels.arrays import Array, aligned, empty
-from espnet2_realtse.layers.kernels.simd import kernel, loader, scratch, store
+from espnet2_realtse.layers.kernels.simd import kernel, loader, scratch, store_rows
 from espnet2_realtse.layers.kernels.tiles import ROWS, multiply_tile, pack_panels, round_tiles, tile_size
 
-_BLOCK = 36 // ROWS  # Tiles that are rounded together, and then share each panel while it is in the cache.
+BLOCK_ROWS = 36
+"""They are rounded together, and then share each panel while it is in the cache."""
 
+_BLOCK = BLOCK_ROWS // ROWS
 _load = loader(PANEL)
 
 
 @kernel
-def _multiply(x: Array, hop: int, length: int, panels: Array, bias: Array, onto: Array, y: Array) -> None:
+def multiply_rows(x: Array, hop: int, length: int, panels: Array, bias: Array, onto: Array, y: Array) -> None:
     """`x` is flat: sequences of `length`, with a row every `hop`. The groups share the rows equally."""
     groups, width, share = len(panels), 2 * (panels.shape[2] - 2), len(y) // len(panels)
     tiles, starts = scratch(np.int32, _BLOCK, tile_size(width)), scratch(np.intp, _BLOCK, ROWS)
     sequence = start = 0
     for g in range(groups):
         end = (g + 1) * share
-        for first in range(g * share, end, _BLOCK * ROWS):
+        for first in range(g * share, end, BLOCK_ROWS):
             count = min(_BLOCK, (end - first + ROWS - 1) // ROWS)
             for i in range(count):
                 for row in range(ROWS):
@@ -36,9 +38,7 @@ def _multiply(x: Array, hop: int, length: int, panels: Array, bias: Array, onto:
                 for i in range(count):
                     m = first + i * ROWS
                     products = multiply_tile(tiles[i], panels[g, n // PANEL], _load(bias, g * y.shape[1] + n))
-                    for row, product in enumerate(products):
-                        if m + row < end:
-                            store(product + _load(onto, m + row, n) if len(onto) else product, y, m + row, n)
+                    store_rows(products, end - m, onto, y, m, n)
 
 
 NOTHING = np.empty((0, 0), np.float32)
@@ -62,7 +62,7 @@ class Matrix:
 
     def multiply(self, x: Array, y: Array, bias: Array | None = None, onto: Array = NOTHING) -> None:
         """`apply` in a hurry: unchecked, for a `y` and an `onto` of (rows, outputs)."""
-        _multiply(
+        multiply_rows(
             x.ravel(), self.inputs, self.inputs, self.panels, self.no_bias if bias is None else bias, onto, y
         )
 
@@ -87,5 +87,5 @@ class Matrix:
         y = empty(rows, self.outputs) if out is None else out.reshape(rows, self.outputs)
         bias = self.no_bias if bias is None else bias
         onto = NOTHING if onto is None else onto.reshape(y.shape)
-        _multiply(x.ravel(), hop, length, self.panels, bias, onto, y)
+        multiply_rows(x.ravel(), hop, length, self.panels, bias, onto, y)
         return y

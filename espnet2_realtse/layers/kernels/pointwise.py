@@ -17,7 +17,7 @@ def _rows(*arrays: Array) -> list[Array]:
 
 
 @kernel
-def _activate(x: Array, extra: Array, y: Array, scale: Array, bias: Array, slope: float) -> None:
+def activate(x: Array, extra: Array, y: Array, scale: Array, bias: Array, slope: float) -> None:
     for n in range(len(x)):
         for c in range(0, x.shape[1], LANES):
             value = load(x, n, c) + load(extra, n, c) if len(extra) else load(x, n, c)
@@ -45,7 +45,7 @@ def _prelu_forward(
     training: bool, x: Array, scale: Array, bias: Array, slope: Array, extra: Array | None
 ) -> tuple[Array, ...]:
     y = empty(*x.shape)
-    _activate(*_rows(x, x[:0] if extra is None else extra.reshape(x.shape), y), scale, bias, slope[0])
+    activate(*_rows(x, x[:0] if extra is None else extra.reshape(x.shape), y), scale, bias, slope[0])
     return (y,)
 
 
@@ -67,7 +67,7 @@ def bind_prelu(layer: Any) -> Callable[[Array], Array]:
     def call(x: Array) -> Array:
         y = empty(*x.shape)
         vectors = x.reshape(-1, LANES)
-        _activate(vectors, vectors[:0], y.reshape(-1, LANES), _ONES, _ZEROS, slope[0])
+        activate(vectors, vectors[:0], y.reshape(-1, LANES), _ONES, _ZEROS, slope[0])
         return y
 
     return call

@@ -244,6 +244,36 @@ def store(context: Any, builder: ir.IRBuilder, signature: Any, vector: ir.Value,
 
 
 @primitive(lambda *kinds: types.none)
+def store_rows(context: Any, builder: ir.IRBuilder, signature: Any, *values: ir.Value) -> None:
+    """`store_rows(vectors, count, onto, array, row, column)`: the first `count`, in one row after another.
+
+    Unless it is empty, `onto` is added. As a loop, this would spill the vectors.
+    """
+    (vectors, count, onto, _, *index), kinds = values, signature.args
+
+    def place(which: int, row: int) -> ir.Value:
+        corner = _address(
+            context, builder, (kinds[which], *kinds[4:]), (values[which], *index), ir.IntType(8)
+        )
+        stride = builder.extract_value(
+            context.make_array(kinds[which])(context, builder, values[which]).strides, 0
+        )
+        return builder.bitcast(
+            builder.gep(corner, [builder.mul(stride, stride.type(row))]), vectors.type.element.as_pointer()
+        )
+
+    with builder.if_else(
+        cgutils.is_true(builder, context.make_array(kinds[2])(context, builder, onto).nitems)
+    ) as cases:
+        for adding, case in zip((True, False), cases, strict=True):
+            with case, contextlib.ExitStack() as so_far:
+                for row, x in enumerate(cgutils.unpack_tuple(builder, vectors)):
+                    so_far.enter_context(builder.if_then(builder.icmp_signed(">", count, count.type(row))))
+                    x = builder.fadd(x, builder.load(place(2, row), align=4)) if adding else x
+                    builder.store(x, place(3, row), align=4)
+
+
+@primitive(lambda *kinds: types.none)
 def prefetch(context: Any, builder: ir.IRBuilder, signature: Any, *values: ir.Value) -> None:
     """`prefetch(array, *index)` starts to bring a cache line near. The index may lie outside the array."""
     address, number = _address(context, builder, signature.args, values, ir.IntType(8)), ir.IntType(32)

@@ -43,14 +43,15 @@ from espnet2_realtse.layers.kernels.simd import (
 binding.initialize_native_asmparser()
 
 WINOGRAD = not FEATURES & {"avx512vnni", "avxvnni"}
-ROWS = 12 if REGISTER == 16 else 4 if WINOGRAD else 6
-"""In a tile: as many as leave registers for the operands, beside the sums."""
+ROWS = 12 if REGISTER == 16 and not WINOGRAD else 4
+"""In a tile. Eight AVX2 sums leave registers for the operands, and VNNI needs as many to fill its waits."""
 
 WORDS = PANEL // 2
 TINY = 1e-30
 """Added to a squared length, so that zeros can be scaled too."""
 
 _LENGTH = 16000  # A row's number plus a column's must fit 16 bits.
+_QUAD = 4  # Rows that are rounded together. LLVM splits a vector well only if its length is a power of two.
 _HALF = WORDS // 2  # From a word a to its b.
 _STEPS = [(i, i + _HALF) for i in range(_HALF)] if WINOGRAD else [(i,) for i in range(WORDS)]
 _INT16, _INT32, _index = ir.IntType(16), ir.IntType(32), cgutils.intp_t
@@ -75,25 +76,25 @@ def dot_words(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
     return builder.add(*(shuffle(builder, products, range(first, wide.count, 2)) for first in (0, 1)))
 
 
-# Rounding works on long vectors, which hold a few numbers of each of the tile's rows in turn.
+# Rounding works on long vectors, which hold a few numbers of each of a quad's rows in turn.
 
 
-@primitive(lambda x, starts, offset: VectorType(types.float32, ROWS * WORDS))
+@primitive(lambda x, starts, offset: VectorType(types.float32, _QUAD * WORDS))
 def _gather(context: Any, builder: ir.IRBuilder, signature: Any, *values: ir.Value) -> ir.Value:
     x, starts = (context.make_array(signature.args[i])(context, builder, values[i]).data for i in (0, 1))
     base, pointer = builder.gep(x, [values[2]]), ir.VectorType(ir.FloatType(), WORDS).as_pointer()
-    rows = (builder.gep(base, [builder.load(builder.gep(starts, [_index(row)]))]) for row in range(ROWS))
+    rows = (builder.gep(base, [builder.load(builder.gep(starts, [_index(row)]))]) for row in range(_QUAD))
     return join(builder, [builder.load(builder.bitcast(row, pointer), align=4) for row in rows])
 
 
-@primitive(lambda x: VectorType(x.element, ROWS))
+@primitive(lambda x: VectorType(x.element, _QUAD))
 def row_totals(context: Any, builder: ir.IRBuilder, signature: Any, x: ir.Value) -> ir.Value:
-    return sum_rows(builder, x, ROWS)
+    return sum_rows(builder, x, _QUAD)
 
 
-@primitive(lambda x: VectorType(types.float32, ROWS * WORDS))
+@primitive(lambda x: VectorType(types.float32, _QUAD * WORDS))
 def _along_rows(context: Any, builder: ir.IRBuilder, signature: Any, x: ir.Value) -> ir.Value:
-    return shuffle(builder, x, [i // WORDS for i in range(ROWS * WORDS)])
+    return shuffle(builder, x, [i // WORDS for i in range(_QUAD * WORDS)])
 
 
 @primitive(lambda words: VectorType(types.float32, words.count))
@@ -111,12 +112,12 @@ def _pair_low_bits(context: Any, builder: ir.IRBuilder, signature: Any, *values:
 @primitive(lambda sums, chunks: sums)
 def less_surplus(context: Any, builder: ir.IRBuilder, signature: Any, *values: ir.Value) -> ir.Value:
     sums, chunks = values
-    a, b = (builder.bitcast(x, ir.VectorType(_INT16, ROWS * WORDS)) for x in halves(builder, chunks, ROWS))
+    a, b = (builder.bitcast(x, ir.VectorType(_INT16, _QUAD * WORDS)) for x in halves(builder, chunks, _QUAD))
     return builder.sub(sums, dot_words(builder, a, b)) if WINOGRAD else sums
 
 
-_no_squares, no_surplus = zeros(types.float32, ROWS * WORDS), zeros(types.int32, ROWS * _HALF)
-_load_header = loader(ROWS)
+_no_squares, no_surplus = zeros(types.float32, _QUAD * WORDS), zeros(types.int32, _QUAD * _HALF)
+_load_header = loader(_QUAD)
 
 
 @inline
@@ -135,20 +136,22 @@ def round_tiles(x: Array, starts: Array, tiles: Array) -> None:
     """Fill `tiles` with the rows that begin at `starts`, (tiles, ROWS), in the flat `x`."""
     chunks = tiles.shape[1] // (ROWS * WORDS) - 1
     for i in range(len(tiles)):
-        squares = _no_squares()
-        for k in range(chunks):
-            low, high = _gather_chunks(x, starts[i], k)
-            squares = squares + low * low + high * high
-        store(sqrt(row_totals(squares) + TINY) * (1 / _LENGTH), tiles, i, 0)
-    # A loop of its own, or each tile would wait for its square root.
+        for row in range(0, ROWS, _QUAD):
+            squares = _no_squares()
+            for k in range(chunks):
+                low, high = _gather_chunks(x, starts[i, row:], k)
+                squares = squares + low * low + high * high
+            store(sqrt(row_totals(squares) + TINY) * (1 / _LENGTH), tiles, i, row)
+    # A loop of its own, or each quad would wait for its square root.
     for i in range(len(tiles)):
-        scales, surplus = _along_rows(1 / _as_floats(_load_header(tiles, i, 0))), no_surplus()
-        for k in range(chunks):
-            low, high = _gather_chunks(x, starts[i], k)
-            words = _pair_low_bits(low * scales + ROUNDER, high * scales + ROUNDER)
-            store(words, tiles, i, (k + 1) * ROWS * WORDS)
-            surplus = less_surplus(surplus, words)
-        store(row_totals(surplus), tiles, i, ROWS)
+        for row in range(0, ROWS, _QUAD):
+            scales, surplus = _along_rows(1 / _as_floats(_load_header(tiles, i, row))), no_surplus()
+            for k in range(chunks):
+                low, high = _gather_chunks(x, starts[i, row:], k)
+                words = _pair_low_bits(low * scales + ROUNDER, high * scales + ROUNDER)
+                store(words, tiles, i, ((k + 1) * ROWS + row) * WORDS)
+                surplus = less_surplus(surplus, words)
+            store(row_totals(surplus), tiles, i, ROWS + row)
 
 
 def _accumulate(

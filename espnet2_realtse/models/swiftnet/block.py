@@ -66,14 +66,6 @@ def _injection(config: SwiftNetConfig, stride: int) -> Injection:
     return Injection(local, gate, shift, stride)
 
 
-def _scaled_prelu(
-    x: Tensor, extra: Tensor | None, scale: Tensor, bias: Tensor, activation: nn.PReLU
-) -> Tensor:
-    if kernels.fit(x, x.shape[3]):
-        return kernels.pointwise.scaled_prelu(x, scale, bias, activation.weight, extra)
-    return activation(torch.addcmul(bias, x if extra is None else x + extra, scale))
-
-
 class BlockState(NamedTuple):
     sums: Tensor
     fine: DepthwiseState
@@ -122,8 +114,8 @@ class Block(nn.Module):
                 return kernels.lowering.step(self, x, state, position, extra)
             if not isinstance(state.sums, Tensor):
                 state = kernels.arrays.to_tensors(state)
-        residual = _scaled_prelu(x, extra, self.scale, self.bias, self.activation)
-        x, sums = self.narrow_norm(self.narrow(residual), state.sums, position)
+        residual, x = self._enter(x, extra)
+        x, sums = self.narrow_norm(x, state.sums, position)
         fine, fine_state = self.fine(self.narrow_activation(x), state.fine, position)
         coarse, coarse_state = self.coarse(fine, state.coarse, position)
 
@@ -138,4 +130,22 @@ class Block(nn.Module):
         coarse, into_coarse = self.into_coarse(coarse, context, state.into_coarse, position)
         x, merge = self.merge(x, coarse, state.merge, position, fine)
         state = BlockState(sums, fine_state, coarse_state, time, attention, into_fine, into_coarse, merge)
-        return self.widen(x, onto=residual), state
+        return self._leave(x, residual), state
+
+    def _enter(self, x: Tensor, extra: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The residual, and the narrow features."""
+        weights = self.scale, self.bias, self.activation.weight
+        if not isinstance(x, Tensor):
+            return kernels.residual.enter(x, extra, *weights, self.narrow)
+        if kernels.fit(x, x.shape[3]):
+            residual = kernels.pointwise.scaled_prelu(x, *weights, extra)
+        else:
+            residual = self.activation(
+                torch.addcmul(self.bias, x if extra is None else x + extra, self.scale)
+            )
+        return residual, self.narrow(residual)
+
+    def _leave(self, x: Tensor, residual: Tensor) -> Tensor:
+        if not isinstance(x, Tensor):
+            return kernels.residual.leave(x, self.widen, residual)
+        return self.widen(x, onto=residual)
