@@ -3,6 +3,9 @@
 The weights are rounded once for each tensor, so pass parameters themselves and not views of them.
 """
 
+import functools
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -15,24 +18,41 @@ _WORTH_ROUNDING = 96  # The least side of a matrix.
 _WORTH_ROUNDING_WEIGHTS = 1000  # The least rows, for weights that change at every step.
 
 
+@functools.cache
+def _has_amx() -> bool:
+    return bool(torch.cpu._is_amx_tile_supported() and torch.cpu._init_amx())
+
+
+def fit_int16(x: Tensor, rows: int, *widths: int) -> bool:
+    """Whether to multiply `x` in int16, as `rows` rows by matrices of these widths.
+
+    At bfloat16, Intel's matrix unit is up to twice as fast, if enough rows pay for converting the weights.
+    """
+    if not (kernels.fit_products(x, *widths) or kernels.fit_training(x, *widths)):
+        return False
+    return not (rows >= 512 and min(widths) >= 128 and torch.is_autocast_enabled("cpu") and _has_amx())
+
+
 class Linear(nn.Linear):
     def forward(self, x: Tensor, onto: Tensor | None = None) -> Tensor:
         """`onto` has the output's shape, and is added to it."""
-        if kernels.fit_products(x, self.in_features, self.out_features):
-            return kernels.lowering.run(self, x.contiguous(), onto)
-        if kernels.fit_training(x, self.in_features, self.out_features) and self.bias is not None:
-            y = kernels.training.linear(x, self.weight, self.bias)
-            return y if onto is None else y.add_(onto)
+        if fit_int16(x, math.prod(x.shape[:-1]), self.in_features, self.out_features):
+            if not torch.is_grad_enabled():
+                return kernels.lowering.run(self, x.contiguous(), onto)
+            if self.bias is not None:
+                y = kernels.training.linear(x, self.weight, self.bias)
+                return y if onto is None else y.add_(onto)
         y = F.linear(x, self.weight, self.bias)
         return y if onto is None else y + onto
 
 
 def grouped_linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """Takes (groups, rows, inputs), with weights (groups, outputs, inputs) and biases (groups, outputs)."""
-    if kernels.fit_products(x, *weight.shape[1:]):
-        return kernels.linear.grouped_linear(x, weight, bias)
-    if kernels.fit_training(x, *weight.shape[1:]) and x.shape[1] >= _WORTH_ROUNDING_WEIGHTS:
-        return kernels.training.linear(x, weight, bias)
+    if fit_int16(x, x.shape[1], *weight.shape[1:]):
+        if not torch.is_grad_enabled():
+            return kernels.linear.grouped_linear(x, weight, bias)
+        if x.shape[1] >= _WORTH_ROUNDING_WEIGHTS:
+            return kernels.training.linear(x, weight, bias)
     return torch.baddbmm(bias[:, None], x, weight.mT)
 
 
@@ -54,10 +74,8 @@ def matmul(a: Tensor, b: Tensor, transposed: bool) -> Tensor:
 def run_lstm(lstm: nn.LSTM, x: Tensor, state: LstmState | None = None) -> tuple[Tensor, LstmState]:
     """`lstm(x, state)`, for `x` of (steps, sequences, inputs)."""
     is_standard = lstm.bias and not (lstm.batch_first or lstm.proj_size or lstm.dropout)
-    if kernels.fit_products(x, lstm.input_size, lstm.hidden_size) and is_standard:
-        return kernels.lstm.run(lstm, x, state)
-    if kernels.fit_training(x, lstm.input_size, lstm.hidden_size) and is_standard:
-        return kernels.training.lstm(lstm, x, state)
+    if is_standard and fit_int16(x, math.prod(x.shape[:2]), lstm.input_size, lstm.hidden_size):
+        return (kernels.training.lstm if torch.is_grad_enabled() else kernels.lstm.run)(lstm, x, state)
     if x.is_cpu and torch.is_autocast_enabled("cpu"):
         # torch picks oneDNN by the input's type before autocast changes it, and oneDNN may lack the new one.
         dtype = torch.get_autocast_dtype("cpu")

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from espnet2_realtse.layers import kernels
 from espnet2_realtse.layers.memory import in_tiles
-from espnet2_realtse.layers.products import Linear, LstmState, run_lstm
+from espnet2_realtse.layers.products import Linear, LstmState, fit_int16, run_lstm
 
 
 def _tile_sequences(steps: int) -> int:
@@ -38,7 +38,12 @@ class ResidualLstm(nn.Module):
         return hidden.clone(), cell.clone()
 
     def _fits_kernel(self, x: Tensor) -> bool:
-        return kernels.fit_products(x, self.lstm.hidden_size, len(self.gain)) and x.shape[2] == len(self.gain)
+        widths = self.lstm.input_size, self.lstm.hidden_size
+        return (
+            kernels.fit_inference(x)
+            and x.shape[2] == widths[0]
+            and fit_int16(x, len(x) * x.shape[1], *widths)
+        )
 
     def resume(self, x: Tensor, state: LstmState | None) -> tuple[Tensor, LstmState]:
         if self._fits_kernel(x):

@@ -1,9 +1,11 @@
 import pytest
 import torch
 
+from espnet2_realtse.layers import products
 from espnet2_realtse.layers.precision import computing
 from espnet2_realtse.layers.residual_lstm import ResidualLstm
 from tests.forms import assert_agree, perturbed
+from tests.signals import agreement_db
 
 LAYOUTS = {
     "contiguous": lambda x: x,
@@ -51,3 +53,25 @@ def test_threads_share_the_sequences(threads, sequences):
         assert_kernel_equals_plain(lambda x: (layer(x), ()), torch.randn(sequences, 40000 // sequences, 16))
     finally:
         torch.set_num_threads(before)
+
+
+@pytest.mark.parametrize(
+    ("precision", "has_amx", "sequences", "in_int16"),
+    [
+        ("bfloat16", True, 64, False),
+        ("bfloat16", True, 8, True),
+        ("bfloat16", False, 64, True),
+        ("int16", True, 64, True),
+    ],
+)
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad])
+def test_large_layers_go_to_the_matrix_unit(mode, precision, has_amx, sequences, in_int16, monkeypatch):
+    monkeypatch.setattr(products, "_has_amx", lambda: has_amx)
+    layer = perturbed(ResidualLstm(128, 128, bidirectional=True, norm_over_steps=False))
+    x = torch.randn(sequences, 12, 128)
+    with mode():
+        exact = layer(x) - x
+        with computing(precision, "cpu"):
+            decibels = agreement_db(exact, layer(x) - x)
+    assert decibels > 35
+    assert (decibels > 52) == in_int16

@@ -18,6 +18,7 @@ from numba.core import cgutils
 from espnet2_realtse.layers.kernels import PANEL
 from espnet2_realtse.layers.kernels.arrays import Array, empty
 from espnet2_realtse.layers.kernels.simd import (
+    REGISTER,
     ROUNDER,
     VectorType,
     if_above,
@@ -44,8 +45,7 @@ from espnet2_realtse.layers.kernels.tiles import (
     row_totals,
 )
 
-_BLOCK_ROWS = 12
-TILE_ROWS = 4 * _BLOCK_ROWS
+TILE_ROWS = 48
 """Rows that are multiplied together. Multiples of 16 waste nothing."""
 
 _LENGTH = 32000  # Of a row or column, so that no result overflows 32 bits.
@@ -70,8 +70,12 @@ def any_layout(signature: str) -> Callable[[Any], Any]:
 
 
 def best_side(rows: int, inputs: int, outputs: int) -> int:
-    """The additions pay only in a large product, and the weights take three times the memory."""
-    return 4 if rows >= 16 and min(inputs, outputs) >= 128 and inputs * outputs >= 2**17 else 1
+    """The additions pay only in a large product, and only with AVX2.
+
+    Faster multipliers would wait for the weights, which take three times the memory.
+    """
+    is_large = rows >= 16 and min(inputs, outputs) >= 128 and inputs * outputs >= 2**17
+    return 4 if is_large and WINOGRAD and REGISTER == 8 else 1
 
 
 @primitive(lambda integers: VectorType(types.float32, integers.count))
@@ -201,7 +205,7 @@ def _start(row: int, chunks: int) -> int:
 @inline
 def _round_rows(x: Array, side: int, factors: Array, units: Array, surplus: Array) -> None:
     """A factor is (tiles, chunks, `ROWS`, 16)."""
-    chunks = factors.shape[1] // (_BLOCK_ROWS * PANEL)
+    chunks = factors.shape[1] // (TILE_ROWS // side * PANEL)
     for row in range(len(x)):
         squares = peak = _no_floats()
         for k in range(0, x.shape[1], PANEL):
@@ -237,10 +241,10 @@ def multiply(
     """`y = x @ matrix + bias`, or `y +=` that. The four arrays after `x` are `LargeMatrix.arrays()`."""
     products = panels.shape[1]
     side = 4 if products > 1 else 1
-    units, surplus = scratch(np.float32, TILE_ROWS), scratch(np.int32, products, PANEL)
-    sums = scratch(np.int32, products, _BLOCK_ROWS * PANEL)
-    for m in range(0, len(x), side * _BLOCK_ROWS):
-        tile = x[m : m + side * _BLOCK_ROWS]
+    units, surplus = scratch(np.float32, TILE_ROWS), scratch(np.int32, products, TILE_ROWS)
+    sums = scratch(np.int32, products, TILE_ROWS // side * PANEL)
+    for m in range(0, len(x), TILE_ROWS):
+        tile = x[m : m + TILE_ROWS]
         rows = (len(tile) + side - 1) // side
         _round_rows(tile, side, room, units, surplus)
         for group in range(len(panels)):
@@ -306,6 +310,7 @@ class LargeMatrix:
     """Weights of (inputs, outputs), rounded and laid out for `multiply`. The outputs fill whole panels."""
 
     def __init__(self, weight: Array, side: int) -> None:
+        self.side = side
         chunks, groups = (-(-size // (side * PANEL)) for size in weight.shape)
         self.panels = empty(groups, {1: 1, 4: 49}[side], chunks * PANEL**2, dtype=np.int16)
         self.surplus = empty(*self.panels.shape[:2], PANEL, dtype=np.int32)
@@ -315,9 +320,5 @@ class LargeMatrix:
     def arrays(self) -> tuple[Array, ...]:
         """The last one is fresh room for the rounded rows."""
         _, products, size = self.panels.shape
-        return (
-            self.panels,
-            self.units,
-            self.surplus,
-            empty(products, size // PANEL * _BLOCK_ROWS, dtype=np.int16),
-        )
+        room = empty(products, size // PANEL * TILE_ROWS // self.side, dtype=np.int16)
+        return self.panels, self.units, self.surplus, room
