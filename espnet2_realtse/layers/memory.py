@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from espnet2_realtse.layers import kernels
@@ -72,8 +72,14 @@ def in_tiles(function: Callable[[Tensor], Tensor], x: Tensor, dim: int, size: in
 
 
 def checkpointed(enabled: bool, function: Callable[..., Any], *inputs: object) -> Any:
-    """`function(*inputs)`. If `enabled`, the backward pass recomputes its activations."""
-    if enabled and torch.is_grad_enabled():
-        # The backward pass runs outside `computing`, and must still take the same kernels.
-        return checkpoint(contextvars.copy_context().run, function, *inputs, use_reentrant=False)
-    return function(*inputs)
+    """`function(*inputs)`. If `enabled`, the backward pass recomputes its activations.
+
+    A module or its method must read no tensors that need gradients, beyond `inputs` and the module's weights.
+    """
+    if not (enabled and torch.is_grad_enabled()):
+        return function(*inputs)
+    owner = getattr(function, "__self__", function)
+    if isinstance(owner, nn.Module) and isinstance(inputs[0], Tensor) and kernels.fit_training(inputs[0]):
+        return kernels.replay.replayed(owner, function, *inputs)
+    # The backward pass runs outside `computing`, and must still take the same kernels.
+    return checkpoint(contextvars.copy_context().run, function, *inputs, use_reentrant=False)

@@ -2,6 +2,7 @@ import threading
 
 import pytest
 import torch
+from torch import nn
 
 from espnet2_realtse.layers.memory import checkpointed, feature_map, in_tiles, recycling
 from espnet2_realtse.layers.precision import computing, is_reduced
@@ -44,6 +45,31 @@ def test_recomputation_has_the_precision_of_the_forward_pass():
         y = checkpointed(True, lambda x: (x * (3 if is_reduced() else 1)).square(), x)
     y.backward()
     assert x.grad == 18
+
+
+def test_a_replayed_module_gets_its_gradients_through_nested_inputs_and_outputs():
+    class Part(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.used, self.unused, self.frozen = (nn.Parameter(torch.randn(3)) for _ in range(3))
+            self.frozen.requires_grad_(False)
+            self.calls = []
+
+        def forward(self, x, cue, power):
+            self.calls.append((torch.is_grad_enabled(), is_reduced()))
+            y = (x * self.used + self.frozen) ** power * cue["gain"]
+            return y, (x, y, None, torch.ones(1), 2 * cue["gain"])
+
+    part, x, gain = Part(), torch.randn(3, requires_grad=True), torch.randn(3, requires_grad=True)
+    gradients = []
+    for recompute in (False, True):
+        with computing("int16", "cpu"):
+            y, (same, again, nothing, constant, _) = checkpointed(recompute, part, x, {"gain": gain}, 2)
+        loss = (y * same + 3 * again + constant).sum()
+        gradients.append(torch.autograd.grad(loss, (x, gain, part.used, part.unused), allow_unused=True))
+        assert nothing is None
+    torch.testing.assert_close(*gradients)
+    assert part.calls == [(True, True), (False, True), (True, True)]
 
 
 def test_a_map_is_reused_only_when_no_view_of_it_is_left():
