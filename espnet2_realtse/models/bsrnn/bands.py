@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from espnet2_realtse.layers import kernels
 from espnet2_realtse.layers.bands import BandLinear, Groups, join_bands, split_bands
 from espnet2_realtse.layers.memory import in_tiles
 from espnet2_realtse.layers.residual_lstm import normalise
@@ -43,6 +44,11 @@ class BandSplit(nn.Module):
         return torch.cat([linear(norm(x, valid)).movedim(0, 2) for x, norm, linear in parts], dim=2).float()
 
 
+class Tanh(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return kernels.activations.tanh(x) if kernels.fit_products(x, x.shape[-1]) else x.tanh()
+
+
 class BandMask(nn.Module):
     """Turns features (batch, frames, bands, channels) into a complex mask (batch, frames, bins, 2)."""
 
@@ -59,9 +65,9 @@ class BandMask(nn.Module):
                 nn.Sequential(
                     BandNorm(count, channels, causal),
                     BandLinear(count, channels, hidden),
-                    nn.Tanh(),
+                    Tanh(),
                     BandLinear(count, hidden, hidden),
-                    nn.Tanh(),
+                    Tanh(),
                     last,
                 )
             )

@@ -22,8 +22,8 @@ class BsrnnConfig(Settings):
     """An LSTM has twice as many units in each direction, and the mask's hidden layers four times as many."""
     blocks: PositiveInt = 10
     causal: bool = False
-    block_frames: PositiveInt = 6
-    """Frames in a block of the causal form. The output is the same for any; multiples of 6 are fastest."""
+    block_frames: PositiveInt = 8
+    """Frames in a block of the causal form. The output is the same for any; multiples of 4 are fastest."""
     magnitude_plane: bool = False
     """Ours: the network also reads the magnitudes, which a small one is slow to work out for itself."""
     conditioner: Annotated[ConditionerConfig, _ALL_LEVELS] = Field(default={}, validate_default=True)
