@@ -74,4 +74,4 @@ def measure() -> Iterator[Row]:
     yield time_file("Deep BSRNN", "train_bsrnn_deep.yaml", seconds=10)
     yield time_file("USEF-TFGridNet", "train_usef_tfgridnet.yaml", seconds=10)
     yield time_training("Deep BSRNN", "bsrnn", seconds=3, checkpoint=False)
-    yield time_training("USEF-TFGridNet", "usef_tfgridnet", seconds=1, checkpoint=True)
+    yield time_training("USEF-TFGridNet", "usef_tfgridnet", seconds=3, checkpoint=True)

@@ -33,14 +33,21 @@ def recycling() -> Iterator[None]:
         _spares.reset(token)
 
 
+def _take(spares: list[np.ndarray], size: int) -> np.ndarray:
+    """Spares of other sizes are freed. Threads share the list, so it may run empty at any time."""
+    with contextlib.suppress(IndexError):
+        while True:
+            if (memory := spares.pop()).size == size:
+                return memory
+    return kernels.arrays.empty(size)
+
+
 def feature_map(*shape: int) -> np.ndarray:
     """An empty float32 array, for a result that may be large."""
     spares, size = _spares.get(), math.prod(shape)
     if spares is None or size < _WORTH_RECYCLING:
         return kernels.arrays.empty(*shape)
-    if not spares or spares[-1].size != size:
-        spares[:] = [kernels.arrays.empty(size)]
-    memory = spares.pop()
+    memory = _take(spares, size)
     lent = np.asarray(memory.data)  # Its views keep it alive, which those of `memory[:]` would not.
     weakref.finalize(lent, spares.append, memory)
     return lent.reshape(shape)

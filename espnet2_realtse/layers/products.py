@@ -66,7 +66,8 @@ def grouped_product(x: Tensor, weight: Tensor) -> Tensor:
 def matmul(a: Tensor, b: Tensor, transposed: bool) -> Tensor:
     """`a @ b` or `a @ b.mT`. Both are rounded in each call, which pays only if they are large."""
     is_large = kernels.fit(a) and min(a.shape[-2], *b.shape[-2:]) >= _WORTH_ROUNDING
-    if is_large and (kernels.fit_products(a) or kernels.fit_training(a)) and a.shape[:-2] == b.shape[:-2]:
+    is_pair = is_large and (*a.shape[:-2], a.shape[-1]) == (*b.shape[:-2], b.shape[-1 if transposed else -2])
+    if is_pair and (kernels.fit_products(a) or kernels.fit_training(a)):
         return kernels.matmul.matmul(a.float(), b.float(), transposed)
     return a @ (b.mT if transposed else b)
 
@@ -74,7 +75,8 @@ def matmul(a: Tensor, b: Tensor, transposed: bool) -> Tensor:
 def run_lstm(lstm: nn.LSTM, x: Tensor, state: LstmState | None = None) -> tuple[Tensor, LstmState]:
     """`lstm(x, state)`, for `x` of (steps, sequences, inputs)."""
     is_standard = lstm.bias and not (lstm.batch_first or lstm.proj_size or lstm.dropout)
-    if is_standard and fit_int16(x, math.prod(x.shape[:2]), lstm.input_size, lstm.hidden_size):
+    widths = lstm.input_size, lstm.hidden_size
+    if is_standard and fit_int16(x, math.prod(x.shape[:2]), *widths) and x.shape[2:] == widths[:1]:
         return (kernels.training.lstm if torch.is_grad_enabled() else kernels.lstm.run)(lstm, x, state)
     if x.is_cpu and torch.is_autocast_enabled("cpu"):
         # torch picks oneDNN by the input's type before autocast changes it, and oneDNN may lack the new one.

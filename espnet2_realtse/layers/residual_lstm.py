@@ -10,8 +10,10 @@ from espnet2_realtse.layers.products import Linear, LstmState, fit_int16, run_ls
 
 
 def _tile_sequences(steps: int) -> int:
-    """Enough for efficient products, and fewer of long ones. The int16 kernel takes 16 at a time."""
-    return 48 * max(128 // steps, 1) if torch.is_grad_enabled() else 16 * min(max(1500 // steps, 1), 3)
+    """Enough for efficient products. In training there are more, since each tile makes weight gradients."""
+    if torch.is_grad_enabled():
+        return 48 * max(128 // steps, 1)
+    return 16 * min(max(1500 // steps, 1), 3)
 
 
 def normalise(x: Tensor, over_steps: bool, eps: float = 1e-5) -> Tensor:
@@ -38,12 +40,9 @@ class ResidualLstm(nn.Module):
         return hidden.clone(), cell.clone()
 
     def _fits_kernel(self, x: Tensor) -> bool:
-        widths = self.lstm.input_size, self.lstm.hidden_size
-        return (
-            kernels.fit_inference(x)
-            and x.shape[2] == widths[0]
-            and fit_int16(x, len(x) * x.shape[1], *widths)
-        )
+        (sequences, steps, channels), units = x.shape, self.lstm.hidden_size
+        in_int16 = kernels.fit_inference(x) and fit_int16(x, sequences * steps, channels, units)
+        return in_int16 and channels == self.lstm.input_size
 
     def resume(self, x: Tensor, state: LstmState | None) -> tuple[Tensor, LstmState]:
         if self._fits_kernel(x):

@@ -65,6 +65,13 @@ def test_lstm(layers, bidirectional, resumed, sequences):
     assert_agree(*in_both_precisions(run_lstm, lstm, torch.randn(7, sequences, 32), state), 60)
 
 
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad])
+@pytest.mark.parametrize(("inputs", "state"), [(64, (1, 3, 16)), (16, (1, 2, 16)), (16, (1, 3, 32))])
+def test_an_lstm_refuses_shapes_that_do_not_fit(mode, inputs, state):
+    with mode(), computing("int16", "cpu"), pytest.raises((RuntimeError, ValueError)):
+        run_lstm(nn.LSTM(16, 16), torch.randn(5, 3, inputs), tuple(torch.randn(2, *state)))
+
+
 def test_an_lstm_with_saturated_gates_keeps_its_memory():
     lstm = nn.LSTM(16, 16)
     lstm.bias_ih_l0.data[:32] = torch.tensor([-1e4, 30]).repeat_interleave(16)  # admit nothing, keep all

@@ -41,7 +41,8 @@ class _Replayed(torch.autograd.Function):
 def replayed(module: nn.Module, function: Callable[..., Any], *inputs: object) -> Any:
     """`function(*inputs)`, for a function that reads no other tensors with gradients but the module's."""
     leaves, layout = tree_flatten(inputs)
-    given, others, result = _tensors(leaves), _hollow(leaves), []
+    given, others = _tensors(leaves), _hollow(leaves)
+    result: list[Any] = []  # All of the function's result but its tensors.
 
     def run(tensors: list[Tensor]) -> list[Tensor]:
         outputs, shape = tree_flatten(to_tensors(function(*tree_unflatten(_fill(others, tensors), layout))))

@@ -2,8 +2,10 @@
 
 `tiles.py` keeps the processor as busy as it gets, so only less arithmetic is faster. At a `side` of 4, both
 matrices are cut into 4 x 4 blocks, and 49 products replace 64. At 1 there is one block, and nothing is saved.
-The blocks take rows, chunks and panels in turn. In integers the method is exact, and sums may wrap around on
-the way, since the result fits. So a row's level or NaN does not reach the rows that it is added to.
+The blocks are interleaved: they are dealt rows, chunks and panels in turn.
+
+In integers the method is exact, and sums may wrap around on the way, since the result fits. So neither a
+row's rounding nor its NaN reaches the rows that it is added to.
 """
 
 import math
@@ -116,30 +118,20 @@ def _dot_words(context: Any, builder: ir.IRBuilder, signature: Any, a: ir.Value,
 @primitive(lambda *kinds: types.none)
 def _multiply_block(context: Any, builder: ir.IRBuilder, signature: Any, *values: ir.Value) -> None:
     """`_multiply_block(left, right, sums, rows)`, on flat arrays. It takes up to `ROWS` rows at a time."""
-    left, right, sums = (
-        context.make_array(kind)(context, builder, x)
-        for kind, x in zip(signature.args[:3], values, strict=False)
-    )
-    index, words, vectors = (
-        cgutils.intp_t,
-        ir.IntType(32).as_pointer(),
-        ir.VectorType(ir.IntType(32), PANEL).as_pointer(),
-    )
-    rows, start, chunks = values[3], index(0), builder.udiv(right.nitems, index(PANEL * PANEL))
+    left, right, sums = (context.make_array(signature.args[i])(context, builder, values[i]) for i in range(3))
+    index, word, panel = cgutils.intp_t, ir.IntType(32), ir.VectorType(ir.IntType(32), PANEL)
+    tiles, columns = (builder.bitcast(part.data, word.as_pointer()) for part in (left, right))
+    results = builder.bitcast(sums.data, panel.as_pointer())
+    rows, start, chunks = values[3], index(0), builder.udiv(right.nitems, index(PANEL**2))
     for count in sorted({ROWS, min(ROWS, 8), 4, 1}, reverse=True):
         end = builder.sub(rows, builder.urem(builder.sub(rows, start), index(count)))
         with cgutils.for_range_slice(builder, start, end, index(count)) as (row, _):
             within = builder.urem(row, index(ROWS))
-            place = builder.add(builder.mul(builder.sub(row, within), chunks), within)
-            first = builder.gep(builder.bitcast(left.data, words), [builder.mul(place, index(WORDS))])
-            columns = builder.bitcast(right.data, words)
-            for offset, found in enumerate(
-                emit_sums(
-                    builder, first, index(ROWS * WORDS), columns, chunks, [vectors.pointee(None)] * count
-                )
-            ):
-                place = builder.gep(builder.bitcast(sums.data, vectors), [builder.add(row, index(offset))])
-                builder.store(found, place, align=4)
+            place = builder.add(builder.mul(builder.sub(row, within), chunks), within)  # as in `_start`
+            first = builder.gep(tiles, [builder.mul(place, index(WORDS))])
+            found = emit_sums(builder, first, index(ROWS * WORDS), columns, chunks, [panel(None)] * count)
+            for offset, result in enumerate(found):
+                builder.store(result, builder.gep(results, [builder.add(row, index(offset))]), align=4)
         start = end
 
 
@@ -199,12 +191,13 @@ def _unit(squares: np.float32, peak: np.float32, side: int) -> np.float32:
 
 @inline
 def _start(row: int, chunks: int) -> int:
+    """Where a row's first chunk lies in a factor."""
     return ((row - row % ROWS) * chunks + row % ROWS) * PANEL
 
 
 @inline
 def _round_rows(x: Array, side: int, factors: Array, units: Array, surplus: Array) -> None:
-    """A factor is (tiles, chunks, `ROWS`, 16)."""
+    """A factor is (tiles, chunks, `ROWS`, 16). `surplus` gets minus Winograd's, block by block."""
     chunks = factors.shape[1] // (TILE_ROWS // side * PANEL)
     for row in range(len(x)):
         squares = peak = _no_floats()

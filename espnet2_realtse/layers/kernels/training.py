@@ -183,7 +183,7 @@ def lstm(
     hiddens, cells = [], []
     for first in range(0, len(weights), directions):
         part = slice(first, first + directions)
-        start = (both[part].float() for both in state or (rest, rest))
+        start = (both.float().expand_as(rest)[part] for both in state or (rest, rest))
         x, hidden, cell = _Layer.apply(module, part, x, *start, *(w for four in weights[part] for w in four))
         hiddens.append(hidden)
         cells.append(cell)
