@@ -146,6 +146,14 @@ def test_an_injection_refuses_too_few_coarse_frames():
         layer(torch.zeros(1, 5, 21, 16), torch.zeros(1, 2, 11, 16), layer.initial_state(1), 0)
 
 
+@torch.no_grad()
+def test_attention_refuses_the_state_of_another_batch():
+    layer = CausalAttention(8, 3, 2, 2, window=6)
+    _, state = layer(torch.zeros(1, 2, 3, 8), layer.initial_state(1))
+    with pytest.raises(ValueError, match="not fit"):
+        layer(torch.zeros(2, 2, 3, 8), state)
+
+
 def test_kernels_step_aside_from_graphs_and_other_devices():
     x, seen = torch.ones(8), []
 

@@ -53,21 +53,17 @@ class _Stretch(np.ndarray):
 @primitive(lambda x: VectorType(types.float32, x.count))
 def _expand(context: Any, builder: ir.IRBuilder, signature: Any, x: ir.Value) -> ir.Value:
     floats = context.get_value_type(signature.return_type)
-    return (
-        x
-        if x.type == floats
-        else builder.fpext(builder.bitcast(x, ir.VectorType(ir.HalfType(), floats.count)), floats)
-    )
+    if x.type == floats:
+        return x
+    return builder.fpext(builder.bitcast(x, ir.VectorType(ir.HalfType(), floats.count)), floats)
 
 
 @primitive(lambda x, buffer: VectorType(buffer.dtype, x.count))
 def _shorten(context: Any, builder: ir.IRBuilder, signature: Any, x: ir.Value, buffer: ir.Value) -> ir.Value:
     kind = context.get_value_type(signature.return_type)
-    return (
-        x
-        if x.type == kind
-        else builder.bitcast(builder.fptrunc(x, ir.VectorType(ir.HalfType(), kind.count)), kind)
-    )
+    if x.type == kind:
+        return x
+    return builder.bitcast(builder.fptrunc(x, ir.VectorType(ir.HalfType(), kind.count)), kind)
 
 
 @routine
@@ -147,10 +143,8 @@ def _attend(
 ) -> None:  # fmt: skip
     """The buffers hold the past from `oldest` on, and receive the new frames from `first` on."""
     batch, heads, frames, size = queries.shape
-    padded, heard = (
-        scratch(np.float32, _QUERIES, keys.shape[3]),
-        scratch(np.float32, _QUERIES, values.shape[3]),
-    )
+    padded = scratch(np.float32, _QUERIES, keys.shape[3])
+    heard = scratch(np.float32, _QUERIES, values.shape[3])
     for b in range(batch):
         for head in range(heads):
             for t in range(frames):
@@ -189,15 +183,14 @@ def _attend_and_keep(
 ) -> tuple[Array, Array, Array]:  # fmt: skip
     """Returns what the queries hear, and the keys and values to keep."""
     frames, count = queries.shape[2], past_keys.shape[2]
+    if (len(keys), keys.shape[3]) != (len(past_keys), past_keys.shape[3]):
+        raise ValueError(f"keys of {keys.shape} do not fit past ones of {past_keys.shape}")
     all_keys, all_values, first = getattr(past_keys, "__dict__", {}).pop("room", (None, None, 0))
     if all_keys is None or first + frames > all_keys.shape[2]:
         # Rooms differ in length, or all passes would run out and copy during the same block.
         length = count + frames + window + int(window * (next(_buffers) * _GOLDEN_RATIO % 1))
-        all_keys, all_values, first = (
-            _new_buffer(past_keys, length, dtype),
-            _new_buffer(past_values, length, dtype),
-            count,
-        )
+        all_keys, all_values = (_new_buffer(past, length, dtype) for past in (past_keys, past_values))
+        first = count
     y, end = empty(*values.shape), first + frames
     scores = empty(min(count + frames, window + _QUERIES), LANES)
     buffers = (x.view(np.int16) if x.itemsize == 2 else x for x in (all_keys, all_values))

@@ -20,13 +20,14 @@ def bind_causal(layer: Any) -> Callable[[Array, Array], Array]:
     def call(x: Array, history: Array) -> Array:
         batch, frames, bins, _ = x.shape
         products = [matrix.apply(part).reshape(*part.shape[:3], -1) for part in (history, x)]
-        shares = np.zeros((size * size * outputs, batch, size - 1 + frames, bins + size - 1), np.float32)
-        shares[..., size // 2 : size // 2 + bins] = np.concatenate(products, 1).transpose(3, 0, 1, 2)[
-            : len(shares)
-        ]
+        planes = np.concatenate(products, 1).transpose(3, 0, 1, 2)[: size * size * outputs]
+        shares = np.zeros((*planes.shape[:3], bins + size - 1), np.float32)
+        shares[..., size // 2 : size // 2 + bins] = planes
         taps = shares.reshape(size, size, outputs, *shares.shape[1:])
-        y = sum(taps[i, j, :, :, i : i + frames, j : j + bins] for i, j in np.ndindex(size, size))
-        return np.add(np.moveaxis(y, 0, 3), bias, order="C")
+        y = np.zeros((outputs, batch, frames, bins), np.float32)
+        for i, j in np.ndindex(size, size):
+            y += taps[i, j, :, :, i : i + frames, j : j + bins]
+        return np.add(y.transpose(1, 2, 3, 0), bias, order="C")
 
     return call
 

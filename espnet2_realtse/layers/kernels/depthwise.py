@@ -35,6 +35,9 @@ from espnet2_realtse.layers.kernels.simd import (
     store,
 )
 
+type Layer = tuple[Constant, Constant, Array, int, float]
+"""A `Depthwise`: its plan and width, the norm's gain and bias above the taps, and its memory and eps."""
+
 SIZE = 5
 _REACH, _PAST = SIZE // 2, SIZE - 1
 _BINS = 11  # Outputs that are summed side by side, at most: they stay in registers.
@@ -103,7 +106,7 @@ def _convolve_frame(
         f = min(start, len(y) - count)  # The last outputs overlap those before.
         for c in range(0, channels, lanes):
             for k in range(0, count * lanes, 16):
-                ahead = (f + count) * channels + c * count + k
+                ahead = (f + count) * channels + c * count + k  # A share of the next outputs' cache lines.
                 prefetch(y, 0, ahead)
                 prefetch(x, b, oldest, 0, ahead * stride)
             for k, sums in enumerate(_convolve_bins(plan, frames, taps, f, c, x.shape[2])):
@@ -120,33 +123,33 @@ def _convolve(plan: Constant, history: Array, x: Array, taps: Array, first: int,
 
 @inline
 def convolve_and_measure(
-    plan: Constant, width: Constant, history: Array, x: Array, at: tuple[int, int, int], weights: Array,
-    fading: tuple[int, float], sums: Array, frame: Array, statistics: Array,
-) -> None:  # fmt: skip
-    """A `Depthwise` short of its last step, `normalised`.
+    layer: Layer, history: Array, x: Array, at: tuple[int, int, int], sums: Array, y: Array, statistics: Array
+) -> None:
+    """One frame of a `Depthwise`, short of its last step, `normalised`.
 
     `at` holds the example, the oldest frame to read, and how many frames the norm will have seen.
     """
-    b, oldest, seen = at
-    _convolve_frame(plan, history, x, b, oldest, weights[2:], frame)
-    measure_frame(width, frame, seen, fading[0], fading[1], sums[b], statistics)
+    (plan, width, weights, memory, eps), (b, oldest, seen) = layer, at
+    _convolve_frame(plan, history, x, b, oldest, weights[2:], y)
+    measure_frame(width, y, seen, memory, eps, sums[b], statistics)
+
+
+@inline
+def run_frame(
+    layer: Layer, history: Array, x: Array, at: tuple[int, int, int], sums: Array, y: Array, statistics: Array
+) -> None:
+    convolve_and_measure(layer, history, x, at, sums, y, statistics)
+    for f in range(len(y)):
+        store(normalised(layer[1], y, f, statistics, layer[2]), y, f, 0)
 
 
 @kernel
-def _convolve_and_normalise(
-    plan: Constant, width: Constant, history: Array, x: Array, position: int, weights: Array,
-    fading: tuple[int, float], sums: Array, y: Array,
-) -> None:  # fmt: skip
-    stride, statistics = sizes(plan)[2], scratch(np.float32, 2, y.shape[2] + LANES)
+def _run_frames(layer: Layer, history: Array, x: Array, position: int, sums: Array, y: Array) -> None:
+    stride, statistics = sizes(layer[0])[2], scratch(np.float32, 2, y.shape[2] + LANES)
+    first, before = -position % stride, (position + stride - 1) // stride
     for b in range(len(y)):
         for t in range(y.shape[1]):
-            frame, at = (
-                y[b, t],
-                (b, -position % stride + t * stride, (position + stride - 1) // stride + t + 1),
-            )
-            convolve_and_measure(plan, width, history, x, at, weights, fading, sums, frame, statistics)
-            for f in range(len(frame)):
-                store(normalised(width, frame, f, statistics, weights), frame, f, 0)
+            run_frame(layer, history, x, (b, first + t * stride, before + t + 1), sums, y[b, t], statistics)
 
 
 @kernel
@@ -216,7 +219,7 @@ def _backward(
     _correlate(history, x, d_y, stride, first, d_taps)
     # The input's gradient is the output's, convolved with the flipped kernel.
     flipped, d_history, d_x = _taps(weight[..., ::-1, ::-1]), empty(*history.shape), empty(*x.shape)
-    plan, silence = _plan(*x.shape[2:], 1), np.zeros_like(history)
+    plan, silence = _plan(x.shape[2], x.shape[3], 1), np.zeros_like(history)
     for start, part in ((0, d_history), (_PAST, d_x)):
         _convolve(plan, silence, d_y, flipped, start, part)
     return d_x, d_history, d_taps.transpose(2, 0, 1)[:, None].copy(), *d_bias
@@ -226,15 +229,15 @@ convolve = differentiable(_forward, _backward)
 
 
 class Bound:
-    """A `Depthwise`. Its `weights` are the norm's gain and bias, then the taps."""
+    """A `Depthwise`."""
 
-    def __init__(self, layer: Any) -> None:
-        conv, norm, (_, self.bins, self.channels) = layer.conv.conv, layer.norm, layer.conv.history_shape
-        self.stride, self.fading = conv.stride[0], (norm.memory, norm.EPS)
-        self.plan, self.width = _plan(self.bins, self.channels, self.stride), constant(self.channels)
-        self.weights = aligned(SIZE * SIZE + 3, self.channels)
-        self.weights[:2] = array(norm.weight), array(norm.bias)
-        self.weights[2:] = _taps(array(conv.weight), None if conv.bias is None else array(conv.bias))
+    def __init__(self, module: Any) -> None:
+        conv, norm, (_, self.bins, self.channels) = module.conv.conv, module.norm, module.conv.history_shape
+        self.stride, weights = conv.stride[0], aligned(2 + SIZE * SIZE + 1, self.channels)
+        weights[:2] = array(norm.weight), array(norm.bias)
+        weights[2:] = _taps(array(conv.weight), None if conv.bias is None else array(conv.bias))
+        plan = _plan(self.bins, self.channels, self.stride)
+        self.layer: Layer = plan, constant(self.channels), weights, norm.memory, norm.EPS
 
     def prepare(self, x: Array, state: Any) -> tuple[Array, Array, Array]:
         """Checks both. Returns the history and `x`, contiguous, and the next history."""
@@ -244,10 +247,7 @@ class Bound:
 
     def __call__(self, x: Array, state: Any, position: int) -> tuple[Array, Any]:
         (history, x, newest), sums, stride = self.prepare(x, state), state.sums.copy(), self.stride
-        y = empty(
-            len(x), len(range(-position % stride, x.shape[1], stride)), -(-self.bins // stride), self.channels
-        )
-        _convolve_and_normalise(
-            self.plan, self.width, history, x, position, self.weights, self.fading, sums, y
-        )
+        frames = len(range(-position % stride, x.shape[1], stride))
+        y = empty(len(x), frames, -(-self.bins // stride), self.channels)
+        _run_frames(self.layer, history, x, position, sums, y)
         return y, type(state)(newest, sums)

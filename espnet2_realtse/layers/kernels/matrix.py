@@ -60,11 +60,9 @@ class Matrix:
             pack_panels(padded, panels)
         self.no_bias = np.zeros(count * self.outputs, np.float32)
 
-    def multiply(self, x: Array, y: Array, bias: Array | None = None, onto: Array = NOTHING) -> None:
-        """`apply` in a hurry: unchecked, for a `y` and an `onto` of (rows, outputs)."""
-        multiply_rows(
-            x.ravel(), self.inputs, self.inputs, self.panels, self.no_bias if bias is None else bias, onto, y
-        )
+    def multiply(self, x: Array, y: Array) -> None:
+        """`apply` for a caller in a hurry, who answers for the shapes. `y` is (rows, outputs)."""
+        multiply_rows(x.ravel(), self.inputs, self.inputs, self.panels, self.no_bias, NOTHING, y)
 
     def apply(
         self,

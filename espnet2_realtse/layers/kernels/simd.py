@@ -9,6 +9,7 @@ import contextlib
 import functools
 import itertools
 import operator
+import re
 import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -26,9 +27,7 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 from espnet2_realtse.layers.kernels import LANES
 
-FEATURES = {
-    name[1:] for name in cpu_target.target_context.codegen().magic_tuple()[2].split(",") if "+" in name
-}
+FEATURES = set(re.findall(r"\+([^,]+)", cpu_target.target_context.codegen().magic_tuple()[2]))
 """Of the processor that numba compiles for, by LLVM's names."""
 
 REGISTER = 16 if "avx512bw" in FEATURES else 8
@@ -249,22 +248,15 @@ def store_rows(context: Any, builder: ir.IRBuilder, signature: Any, *values: ir.
 
     Unless it is empty, `onto` is added. As a loop, this would spill the vectors.
     """
-    (vectors, count, onto, _, *index), kinds = values, signature.args
+    (vectors, count, *_), kinds = values, signature.args
+    arrays = {i: context.make_array(kinds[i])(context, builder, values[i]) for i in (2, 3)}
 
-    def place(which: int, row: int) -> ir.Value:
-        corner = _address(
-            context, builder, (kinds[which], *kinds[4:]), (values[which], *index), ir.IntType(8)
-        )
-        stride = builder.extract_value(
-            context.make_array(kinds[which])(context, builder, values[which]).strides, 0
-        )
-        return builder.bitcast(
-            builder.gep(corner, [builder.mul(stride, stride.type(row))]), vectors.type.element.as_pointer()
-        )
+    def place(i: int, row: int) -> ir.Value:
+        corner = _address(context, builder, (kinds[i], *kinds[4:]), (values[i], *values[4:]), ir.IntType(8))
+        distance = builder.mul(builder.extract_value(arrays[i].strides, 0), cgutils.intp_t(row))
+        return builder.bitcast(builder.gep(corner, [distance]), vectors.type.element.as_pointer())
 
-    with builder.if_else(
-        cgutils.is_true(builder, context.make_array(kinds[2])(context, builder, onto).nitems)
-    ) as cases:
+    with builder.if_else(cgutils.is_true(builder, arrays[2].nitems)) as cases:
         for adding, case in zip((True, False), cases, strict=True):
             with case, contextlib.ExitStack() as so_far:
                 for row, x in enumerate(cgutils.unpack_tuple(builder, vectors)):
@@ -327,10 +319,9 @@ def halves(builder: ir.IRBuilder, x: ir.Value, rows: int) -> list[ir.Value]:
 
 
 def sum_rows(builder: ir.IRBuilder, x: ir.Value, rows: int) -> ir.Value:
+    add = builder.add if isinstance(x.type.element, ir.IntType) else builder.fadd
     while x.type.count > rows:
-        x = (builder.add if isinstance(x.type.element, ir.IntType) else builder.fadd)(
-            *halves(builder, x, rows)
-        )
+        x = add(*halves(builder, x, rows))
     return x
 
 

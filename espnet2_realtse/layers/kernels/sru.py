@@ -135,43 +135,35 @@ def recurrence(*inputs: Tensor) -> tuple[Tensor, Tensor]:
 
 def _weights(layer: Any) -> Array:
     """(G, outputs, inputs), for the gates and then any skip."""
-    return np.concatenate(
-        [array(part) for part in (layer.weight, layer.skip_weight) if part is not None], 2
-    ).mT
-
-
-def bind(stack: Any) -> Callable[..., tuple[Array, Array]]:
-    """A `GroupedSru`, which reads its windows in place."""
-    window, shape, plan, width = stack.window, stack.shape, _plan(*stack.shape), math.prod(stack.shape)
-    first, *later = map(_weights, stack.layers)
-    from_windows, matrices = (
-        bind_windows(first.reshape(*first.shape[:2], window, -1)),
-        list(map(Matrix, later)),
-    )
-    peepholes, has_skip = [array(layer.peepholes) for layer in stack.layers], first.shape[1] > 3 * width
-
-    def call(x: Array, cells: Array | None = None) -> tuple[Array, Array]:
-        groups, sequences = x.shape[:2]
-        cells = (
-            np.zeros((len(peepholes), groups, sequences, *shape), np.float32)
-            if cells is None
-            else cells.copy()
-        )
-        x = np.ascontiguousarray(x)
-        gates = skip = from_windows(x)
-        if not has_skip:
-            skip = (x if window == 1 else _unfold(x, window)).reshape(-1, width)
-        y = empty(len(gates), width)
-        _advance(plan, gates, skip, peepholes[0], cells[0], y, _NO_PAST)
-        gates = gates.ravel()[: 3 * y.size].reshape(-1, 3 * width) if has_skip else gates
-        for index, matrix in enumerate(matrices, 1):
-            # Each output needs the skip at its own place alone, so it can take that place.
-            matrix.multiply(y, gates)
-            _advance(plan, gates, y, peepholes[index], cells[index], y, _NO_PAST)
-        return y.reshape(groups, sequences, -1, width), cells
-
-    return call
+    parts = [array(part) for part in (layer.weight, layer.skip_weight) if part is not None]
+    return np.concatenate(parts, 2).mT
 
 
 def _unfold(x: Array, window: int) -> Array:
     return np.concatenate([x[:, :, start : start + x.shape[2] - window + 1] for start in range(window)], 3)
+
+
+def bind(stack: Any) -> Callable[..., tuple[Array, Array]]:
+    """A `GroupedSru`, which reads its windows in place and runs all layers in two buffers."""
+    window, shape, plan, width = stack.window, stack.shape, _plan(*stack.shape), math.prod(stack.shape)
+    first, *later = map(_weights, stack.layers)
+    from_windows = bind_windows(first.reshape(*first.shape[:2], window, -1))
+    matrices, peepholes = list(map(Matrix, later)), [array(layer.peepholes) for layer in stack.layers]
+    projects_skip = stack.layers[0].skip_weight is not None
+
+    def call(x: Array, cells: Array | None = None) -> tuple[Array, Array]:
+        x, size = np.ascontiguousarray(x), (len(peepholes), *x.shape[:2], *shape)
+        cells = np.zeros(size, np.float32) if cells is None else cells.reshape(size).copy()
+        gates = from_windows(x)
+        skip = gates if projects_skip else (x if window == 1 else _unfold(x, window)).reshape(-1, width)
+        y = empty(len(gates), width)
+        _advance(plan, gates, skip, peepholes[0], cells[0], y, _NO_PAST)
+        if projects_skip:
+            gates = gates.ravel()[: 3 * y.size].reshape(-1, 3 * width)
+        for index, matrix in enumerate(matrices, 1):
+            matrix.multiply(y, gates)
+            # Each output needs the skip at its own place alone, so it can take that place.
+            _advance(plan, gates, y, peepholes[index], cells[index], y, _NO_PAST)
+        return y.reshape(*x.shape[:2], -1, width), cells
+
+    return call

@@ -44,7 +44,7 @@ binding.initialize_native_asmparser()
 
 WINOGRAD = not FEATURES & {"avx512vnni", "avxvnni"}
 ROWS = 12 if REGISTER == 16 and not WINOGRAD else 4
-"""In a tile. Eight AVX2 sums leave registers for the operands, and VNNI needs as many to fill its waits."""
+"""In a tile. With AVX2, four take half the registers. With AVX-512, VNNI needs more to fill its waits."""
 
 WORDS = PANEL // 2
 TINY = 1e-30
