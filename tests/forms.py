@@ -2,11 +2,11 @@
 
 import contextlib
 
-import numpy as np
 import torch
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_leaves
 
 from espnet2_realtse.layers import kernels
+from espnet2_realtse.layers.kernels.arrays import to_tensors
 from espnet2_realtse.layers.precision import computing
 from tests.signals import agreement_db
 
@@ -21,11 +21,8 @@ def perturbed(layer):
 
 
 def _leaves(tree):
-    """A pass on arrays leaves arrays in its state, some of float16."""
-    return [
-        part.float() if getattr(part, "dtype", None) == torch.half else part
-        for part in tree_leaves(tree_map_only(np.ndarray, torch.tensor, tree))
-    ]
+    """A pass on arrays leaves arrays in its state."""
+    return [to_tensors(leaf) for leaf in tree_leaves(tree)]
 
 
 def assert_agree(expected, actual, decibels):

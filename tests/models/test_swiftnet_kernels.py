@@ -108,6 +108,13 @@ def test_training_in_tiles_gives_the_same_gradients(monkeypatch):
     assert_kernels_equal_plain(lambda: model.train()(audio, cue), parameters)
 
 
+def test_tiles_hand_on_their_gradients_in_float32():
+    model, cue = build(checkpoint_activations=True)
+    with computing("int16", "cpu"):
+        _, state = stream(model.train(), cue, torch.randn(1, model.block_size), 1)
+    assert {part.dtype for part in state.passes[0].attention} == {torch.float32}
+
+
 def test_streams_in_several_threads_share_a_model():
     model, cue = build()
     signals = torch.randn(4, 1, 20 * model.block_size)

@@ -60,7 +60,8 @@ def to_arrays(tree: Any) -> Any:
 
 
 def to_tensors(tree: Any) -> Any:
-    return _convert(tree, np.ndarray, tensor)
+    """float16 becomes float32, or a gradient for it would be float16 too, and underflow."""
+    return _convert(tree, np.ndarray, lambda x: tensor(x.astype(np.float32) if x.dtype == np.float16 else x))
 
 
 class _Watch:
