@@ -59,13 +59,16 @@ class GridBlock(nn.Module):
 
     def layers(self) -> list[Callable[[Tensor], Tensor]]:
         """To call in turn on (batch, frames, bins, channels). One call would keep its input in memory."""
-        return [
-            lambda x: self.frequency(x.flatten(0, 1)).reshape(x.shape),
-            lambda x: (
-                self.time(x.transpose(1, 2).flatten(0, 1)).unflatten(0, (x.shape[0], -1)).transpose(1, 2)
-            ),
-            lambda x: self.attention(x, *self.attention.memorise(x), residual=True),
-        ]
+        return [self._along_frequency, self._along_time, self._attend]
+
+    def _along_frequency(self, x: Tensor) -> Tensor:
+        return self.frequency(x.flatten(0, 1)).reshape(x.shape)
+
+    def _along_time(self, x: Tensor) -> Tensor:
+        return self.time(x.transpose(1, 2).flatten(0, 1)).unflatten(0, (x.shape[0], -1)).transpose(1, 2)
+
+    def _attend(self, x: Tensor) -> Tensor:
+        return self.attention(x, *self.attention.memorise(x), residual=True)
 
 
 def _unit_level(wave: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:

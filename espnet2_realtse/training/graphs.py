@@ -34,6 +34,8 @@ class Replayed:
         shapes = [x.shape for x in inputs]
         if not self._shapes:
             twin = Extraction(self._plain.model, self._plain.precision)  # torch replaces its `forward`
+            # The gradients' nodes stay on the stream that recorded them, which costs only a wait.
+            torch.autograd.graph.set_warn_on_accumulate_grad_stream_mismatch(False)
             examples = tuple(x.clone() for x in inputs)
             self._graph = torch.cuda.make_graphed_callables(twin, examples, allow_unused_input=True)
             self._shapes = shapes

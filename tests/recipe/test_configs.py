@@ -20,6 +20,9 @@ def shrink(values):
     name, targets = values["extractor"], Config.parse(values, "").targets
     conf = TINY_MODELS[name] | {"conditioner": {"encoder": TINY_ENCODER}}
     conf |= {"compile": False} if name == "swiftnet" else {}
+    conf |= (
+        {"bands": [[15, 250]]} if name == "swiftnet" and "bands" in values.get("extractor_conf", ()) else {}
+    )
     changes = TINY_RUN | {"extractor_conf": conf, "max_epoch": 1, "max_minutes": None, "use_amp": False}
     changes |= {"num_iters_per_epoch": 1, "accum_grad": 1, "loss": {"speaker_encoder": "resemblyzer"}}
     del changes["test_pairs"]

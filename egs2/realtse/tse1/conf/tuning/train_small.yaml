@@ -2,31 +2,34 @@
 # The mixtures are easier than the paper's, since a short run learns little from those.
 extractor: swiftnet
 extractor_conf:
-  window: 512
-  hop: 256
-  chunk_frames: 5  # 96 ms of latency, as in the paper
-  channels: 16
-  hidden: 16
-  passes: 2
+  window: 1024
+  hop: 512
+  bands: [[14, 63], [8, 125], [6, 313], [3, 875]]  # 32 in all
+  chunk_frames: 2  # 96 ms of latency, as in the paper
+  channels: 32
+  hidden: 32
+  passes: 3
   share_weights: false
   groups: 1
   sru_layers: 1
-  unfold: 4
+  unfold: 2
   heads: 2
-  query_width: 2
+  query_width: 8
   lookahead_layers: 1
   lookahead_units: 16
-  cue_after: [0]
-  compression: 0.5
+  cue_after: [0, 1]
+  compression: 0.3
   norm_across_bins: true
   conditioner:
     embedding: null  # with a few hundred speakers, cues that compare frames learn far sooner
     tfmap: {sharpness: 20}
-    cross_attention: {heads: 2, query_size: 257}
+    cross_attention: {heads: 2, query_size: 256, gated: true}
 
 mixing:
   routes: {simulated: 0.95, real: 0.05}
-  chunk_seconds: 1.5
+  chunk_seconds: 2
+  speaker_sampling: duration
+  speed_factors: [0.9, 1.0, 1.1]
   speaker_weights: [0, 1]
   sir_db: [-5, 5]
   same_corpus_probability: 0.7
@@ -37,13 +40,13 @@ valid_pairs: 100
 test_pairs: 40
 
 max_minutes: 30
-num_iters_per_epoch: 600
+num_iters_per_epoch: 500
 batch_size: 4
 num_workers: 0
 optim: muon
 optim_conf: {lr: 3e-3, weight_decay: 0.01}
 scheduler: warmupcosine
 scheduler_conf: {warmup_steps: 50}
-ema_decay: 0.99
+ema_decay: 0.995
 use_int16: true
 judges: portable

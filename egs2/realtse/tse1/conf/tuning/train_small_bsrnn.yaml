@@ -9,4 +9,3 @@ extractor_conf:
   conditioner:
     encoder: {architecture: small, width: 64, embedding_size: 64, layers: 2}
     tfmap: {sharpness: 20}
-optim_conf: {lr: 2e-3}

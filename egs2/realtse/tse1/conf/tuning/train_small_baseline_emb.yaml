@@ -3,3 +3,4 @@ base: train_small_bsrnn.yaml
 extractor_conf:
   blocks: 2
   conditioner: {tfmap: false, context: false}
+speaker_id_weight: 0.5  # in place of the pretraining that the official encoder has
