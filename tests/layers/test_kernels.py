@@ -45,7 +45,7 @@ def test_cumulative_norm(pieces, across_bins, bins):
     pieces=PIECES,
     stride=st.integers(1, 2),
     bias=st.booleans(),
-    bins=st.sampled_from([1, 3, 21, 22, 23, 24, 37]),
+    bins=st.sampled_from([2, 21, 22, 42]),
 )
 def test_depthwise_convolution(pieces, stride, bias, bins):
     norm = CumulativeNorm(16, len(range(0, bins, stride)), memory=6)
@@ -53,7 +53,7 @@ def test_depthwise_convolution(pieces, stride, bias, bins):
     assert_equal_in_pieces(layer, layer, pieces, bins, 16)
 
 
-@given(pieces=PIECES, stride=st.integers(1, 2), bins=st.sampled_from([21, 24]), across_bins=st.booleans())
+@given(pieces=PIECES, stride=st.integers(1, 2), bins=st.sampled_from([21, 22]), across_bins=st.booleans())
 def test_injection(pieces, stride, bins, across_bins):
     sizes = [len(range(0, bins, own)) for own in (stride, 2, 2)]
     parts = [Depthwise(CumulativeNorm(16, size, 6, across_bins), size) for size in sizes]

@@ -27,6 +27,7 @@ from espnet2_realtse.layers.kernels.simd import (
     inline,
     kernel,
     load,
+    pasted,
     prefetch,
     primitive,
     routine,
@@ -40,7 +41,7 @@ type Layer = tuple[Constant, Constant, Array, int, float]
 
 SIZE = 5
 _REACH, _PAST = SIZE // 2, SIZE - 1
-_BINS = 11  # Outputs that are summed side by side, at most: they stay in registers.
+_COUNTS = 11, 8  # Of outputs that are summed side by side, in registers. Each is another compilation.
 _STRETCH = 33  # Bins whose gradients are finished while they are in the cache.
 
 
@@ -121,7 +122,7 @@ def _convolve(plan: Constant, history: Array, x: Array, taps: Array, first: int,
             _convolve_frame(plan, history, x, b, first + t * sizes(plan)[2], taps, y[b, t])
 
 
-@inline
+@pasted
 def convolve_and_measure(
     layer: Layer, history: Array, x: Array, at: tuple[int, int, int], sums: Array, y: Array, statistics: Array
 ) -> None:
@@ -134,7 +135,7 @@ def convolve_and_measure(
     measure_frame(width, y, seen, memory, eps, sums[b], statistics)
 
 
-@inline
+@pasted
 def run_frame(
     layer: Layer, history: Array, x: Array, at: tuple[int, int, int], sums: Array, y: Array, statistics: Array
 ) -> None:
@@ -189,8 +190,8 @@ def _taps(weight: Array, bias: Array | None = None) -> Array:
 
 
 def _plan(bins: int, channels: int, stride: int) -> Constant:
-    outputs = math.ceil(bins / stride)
-    return constant(channels, math.ceil(outputs / math.ceil(outputs / _BINS)), stride)
+    outputs = -(-bins // stride)
+    return constant(channels, min(outputs, min(_COUNTS, key=lambda count: -outputs % count)), stride)
 
 
 def _check(x: Array, history: Array, bins: int, channels: int) -> None:

@@ -46,6 +46,9 @@ _OPTIONS = {
 inline = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
 """For the helpers of a kernel."""
 
+pasted = numba.njit(inline="always", **_OPTIONS)
+"""For a helper that only calls routines. As a function of its own, it would compile them once more."""
+
 routine = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
 """For large helpers, and those that make `scratch`."""
 
