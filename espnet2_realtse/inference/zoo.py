@@ -21,7 +21,12 @@ _PLACE_KEYS = re.compile(r"config|init_param|pretrain_path|dist_init_method|.+_(
 
 
 def pack(
-    exp: PathLike, out_zip: PathLike, results: PathLike | None = None, data_used: PathLike | None = None
+    exp: PathLike,
+    out_zip: PathLike,
+    results: PathLike | None = None,
+    data_used: PathLike | None = None,
+    *,
+    half: bool = False,
 ) -> None:
     """Zip a model with ESPnet's packer, leaving out the folders of this machine.
 
@@ -29,6 +34,7 @@ def pack(
         exp: An experiment folder, or one .pth file in it.
         results: Scores in Markdown, for the model card. By default the folder's RESULTS.md, if it has one.
         data_used: Stage 1's declaration of the training data, likewise.
+        half: Store the weights as float16, in half the space. They are float32 again once loaded.
     """
     from espnet2.main_funcs import pack_funcs
 
@@ -45,13 +51,26 @@ def pack(
         if given or (config.parent / name).exists():
             texts[name] = _without_folders(read_text(given or config.parent / name))
     with tempfile.TemporaryDirectory() as folder, atomic(out_zip) as draft:
-        shutil.copyfile(weights, Path(folder, "model.pth"))
+        (_copy_as_half if half else shutil.copyfile)(weights, Path(folder, "model.pth"))
         write_text(Path(folder, "config.yaml"), yaml.safe_dump(_without_folders(values), sort_keys=False))
         for name, text in texts.items():
             write_text(Path(folder, name), text)
         # The packer records paths relative to the working directory, and prints each.
         with contextlib.chdir(folder), contextlib.redirect_stdout(io.StringIO()):
             pack_funcs.pack({"model_file": "model.pth"}, {"train_config": "config.yaml"}, draft, list(texts))
+
+
+def _copy_as_half(source: Path, destination: Path) -> None:
+    """A tensor that float16 cannot hold, such as a huge or tiny variance of a BatchNorm, stays as it is."""
+    import torch
+
+    from espnet2_realtse.weights import read_weights
+
+    def smaller(tensor: torch.Tensor) -> torch.Tensor:
+        fits = tensor.is_floating_point() and (tensor.half() - tensor).norm() <= 1e-3 * tensor.norm()
+        return tensor.half() if fits else tensor
+
+    torch.save({name: smaller(tensor) for name, tensor in read_weights(source).items()}, destination)
 
 
 def _without_folders(value: Any) -> Any:

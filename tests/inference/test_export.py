@@ -65,9 +65,16 @@ def test_the_documented_example_needs_only_onnxruntime_and_numpy(exported, tmp_p
     assert agreement_db(expected[:end], np.load(tmp_path / "speech.npy")[:end]) > 80
 
 
-@pytest.mark.parametrize("kind", ["swiftnet", "usef"])
-def test_every_cue_exports(kind, tmp_path):
-    name, sizes = MODELS[kind]
+@pytest.mark.parametrize(
+    ("kind", "form"),
+    [
+        ("swiftnet", {}),
+        ("swiftnet", {"bands": [[4, 500], [2, 1000]], "chunk_frames": 2}),
+        ("usef", {"masking": True}),
+    ],
+)
+def test_every_cue_exports(kind, form, tmp_path):
+    name, sizes = MODELS[kind][0], MODELS[kind][1] | form
     cues = dict.fromkeys(("embedding", "tfmap", "context", "cross_attention"), True)
     model = build_extractor(name, sizes | {"conditioner": cues | {"encoder": SMALL_ENCODER}}, kind).eval()
     export_onnx(model, tmp_path)

@@ -1,3 +1,4 @@
+import io
 import os
 import subprocess
 import sys
@@ -157,3 +158,16 @@ def test_wrong_weights_are_not_packed(tmp_path):
     with pytest.raises(InputError, match="is missing"):
         zoo.pack(exp, tmp_path / "pack.zip")
     assert not (tmp_path / "pack.zip").exists()
+
+
+def test_a_half_pack_rounds_only_what_float16_can_hold(tmp_path):
+    exp = write_experiment(tmp_path / "exp")
+    weights = torch.load(exp / "model.pth")
+    huge = next(name for name in weights if name.endswith("projection.weight"))
+    weights[huge] *= 1e7
+    torch.save(weights, exp / "model.pth")
+    zoo.pack(exp, tmp_path / "half.zip", half=True)
+    stored = torch.load(io.BytesIO(contents(tmp_path / "half.zip")["model.pth"]))
+    assert [name for name, tensor in stored.items() if tensor.dtype != torch.float16] == [huge]
+    loaded = ExtractSpeech.from_pretrained(tmp_path / "half.zip").model.state_dict(prefix="extractor.model.")
+    torch.testing.assert_close(loaded, weights, rtol=1e-3, atol=1e-7)

@@ -66,5 +66,5 @@ class BandDecoder(nn.Module):
 
     def forward(self, x: Tensor, spectrum: Tensor, state: tuple[()]) -> tuple[Tensor, tuple[()]]:
         parts = zip(self.linears, self.hidden(x).movedim(2, 0).split(self.counts), strict=True)
-        change, gate = join_bands([linear(part) for linear, part in parts], planes=3).float().split(2, dim=3)
-        return (spectrum + multiply(change, spectrum)) * gate.sigmoid(), state
+        mask = join_bands([linear(part) for linear, part in parts], planes=3).float()
+        return (spectrum + multiply(mask[..., :2], spectrum)) * mask[..., 2:].sigmoid(), state
