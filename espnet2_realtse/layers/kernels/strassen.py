@@ -56,6 +56,10 @@ _PEAK = 16000  # Of a sum of blocks, so that a row's number plus a column's fits
 # The seven factors are the same sums of quarters on both sides, in another order.
 _LEFT, _RIGHT = (0, 1, 2, 3, 4, 5, 6), (0, 2, 6, 5, 3, 4, 1)
 
+# Groups of seven slots, by the first and the step: within each quarter, and across the quarters.
+_WITHIN, _ACROSS = [(first, 1) for first in range(0, 28, 7)], [(first, 7) for first in range(7)]
+_EXPANSIONS, _CONTRACTIONS = (*_WITHIN, *_ACROSS), (*_ACROSS, *_WITHIN)
+
 _load, _load_words, _load_tile = loader(PANEL), loader(2 * PANEL), loader(ROWS * PANEL)
 _no_floats, _no_sums = zeros(types.float32, PANEL), zeros(types.int32, PANEL)
 
@@ -143,7 +147,7 @@ def _slot(i: int, j: int) -> int:
 
 @inline
 def _four_to_seven(x: Array, first: int, step: int, order: tuple[int, ...]) -> None:
-    for k in range(0, step * x.shape[1], PANEL):
+    for k in range(0, x.shape[1], PANEL):
         a, b = _load(x, first, k), _load(x, first + step, k)
         c, d = _load(x, first + 2 * step, k), _load(x, first + 3 * step, k)
         sums = a + d, c + d, a, d, a + b, c - a, b - d
@@ -155,9 +159,8 @@ def _four_to_seven(x: Array, first: int, step: int, order: tuple[int, ...]) -> N
 def _expand(x: Array, order: tuple[int, ...]) -> None:
     """From blocks in their slots to the factors of the products, in place."""
     if len(x) > 1:
-        for first in range(0, 28, 7):
-            _four_to_seven(x, first, 1, order)
-        _four_to_seven(x, 0, 7, order)
+        for first, step in _EXPANSIONS:
+            _four_to_seven(x, first, step, order)
 
 
 @inline
@@ -176,10 +179,8 @@ def _seven_to_four(x: Array, first: int, step: int, size: int) -> None:
 def _contract(x: Array, size: int) -> None:
     """From the first `size` numbers of each product to the result's blocks in their slots, in place."""
     if len(x) > 1:
-        for first in range(7):
-            _seven_to_four(x, first, 7, size)
-        for first in range(0, 28, 7):
-            _seven_to_four(x, first, 1, size)
+        for first, step in _CONTRACTIONS:
+            _seven_to_four(x, first, step, size)
 
 
 @inline
