@@ -57,11 +57,11 @@ def main() -> None:
         print(f"| {name} | {len(chosen)} | {before:.2f} | {changed:.2f} |", flush=True)
 
     print("| Change | Pairs | SI-SDRi before, dB | After |\n|---|---|---|---|")
-    row("Input 30 dB quieter", pairs[::21], lambda _, *waves: extract(*(w * 10**-1.5 for w in waves)))
-    row("Enrollment in a measured room", pairs[::3], in_a_room)
+    row("Input 30 dB quieter", pairs[::5], lambda _, *waves: extract(*(w * 10**-1.5 for w in waves)))
+    row("Enrollment in a measured room", pairs, in_a_room)
     row("After 12 s of other speech", pairs[::7], after(12))
-    row("After 10 minutes of other speech", pairs[:1], after(600))
-    mixtures = {pair.id: read_entry(pair.mixture) for pair in pairs[::2]}
+    row("After 10 minutes of other speech", pairs[::41], after(600))
+    mixtures = {pair.id: read_entry(pair.mixture) for pair in pairs}
     levels = [level_db(extract(wave, read_entry(absent[name])), wave) for name, wave in mixtures.items()]
     print(
         f"\nWith an absent speaker enrolled, the median level of {len(levels)} is {np.median(levels):.1f} dB."

@@ -15,7 +15,8 @@ type Groups = list[tuple[int, int]]
 
 
 def band_groups(bands: Bands, window: int) -> Groups:
-    """
+    """The bands in the bins of an STFT of `window` samples.
+
     >>> band_groups(((4, 500), (2, 2000)), window=32)
     [(4, 1), (2, 4), (1, 5)]
     """

@@ -35,7 +35,6 @@ def multiply(x: Tensor, y: Tensor) -> Tensor:
     return torch.cat([a * c - b * d, a * d + b * c], dim=3)
 
 
-def divide_phase(x: Tensor, y: Tensor) -> Tensor:
-    """`x` times the conjugate of `y`."""
+def multiply_conjugate(x: Tensor, y: Tensor) -> Tensor:
     (a, b), (c, d) = x.chunk(2, dim=3), y.chunk(2, dim=3)
     return torch.cat([a * c + b * d, b * c - a * d], dim=3)

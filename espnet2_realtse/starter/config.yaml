@@ -6,7 +6,7 @@ iterator_type: task
 valid_iterator_type: null
 ngpu: 1
 seed: 0
-num_workers: 5
+num_workers: 7
 num_att_plot: 0
 dist_backend: nccl
 dist_world_size: null
@@ -69,8 +69,8 @@ save_strategy: all
 adapter_conf: {}
 ignore_init_mismatch: false
 freeze_param: []
-num_iters_per_epoch: 1500
-batch_size: 24
+num_iters_per_epoch: 1000
+batch_size: 48
 valid_batch_size: null
 batch_bins: 1000000
 valid_batch_bins: null
@@ -106,11 +106,11 @@ exclude_weight_decay_conf: {}
 optim: muon
 optim_conf:
   lr: 0.003
-  weight_decay: 0.05
+  weight_decay: 0.1
 scheduler: warmupcosine
 scheduler_conf:
   warmup_steps: 100
-  final_factor: 0.03
+  final_factor: 0.02
 init: null
 model_conf:
   num_spk: 1
@@ -143,20 +143,29 @@ encoder: same
 encoder_conf: {}
 extractor: swiftnet
 extractor_conf:
-  window: 512
-  hop: 256
-  channels: 32
-  hidden: 64
-  passes: 3
+  window: 1024
+  hop: 512
+  bands:
+  - - 14
+    - 63
+  - - 8
+    - 125
+  - - 6
+    - 313
+  - - 3
+    - 875
+  channels: 96
+  hidden: 96
+  passes: 6
   share_weights: false
   groups: 1
   sru_layers: 2
-  unfold: 4
-  heads: 4
-  query_width: 2
-  chunk_frames: 5
+  unfold: 3
+  heads: 2
+  query_width: 8
+  chunk_frames: 2
   lookahead_layers: 1
-  lookahead_units: 16
+  lookahead_units: 48
   conditioner:
     encoder: null
     embedding: null
@@ -164,14 +173,15 @@ extractor_conf:
       sharpness: 20.0
     context: null
     cross_attention:
-      heads: 4
-      query_size: 514
+      heads: 2
+      query_size: 512
+      gated: true
   cue_after:
   - 0
-  - 1
+  - 3
   memory_seconds: 3.0
   norm_across_bins: true
-  compression: 0.5
+  compression: 0.3
   checkpoint_activations: false
   compile: true
 decoder: same
@@ -180,16 +190,17 @@ preprocessor: tse
 preprocessor_conf: {}
 required:
 - output_dir
+use_cuda_graph: true
 mixing:
   routes:
-    simulated: 1.0
-    real: 0.0
+    simulated: 0.9
+    conversation: 0.1
   examples_per_epoch: 20000
-  chunk_seconds: 3.0
+  chunk_seconds: 4.0
   speaker_weights:
-  - 0.08
-  - 0.88
   - 0.04
+  - 0.93
+  - 0.03
   sir_db:
   - -6.0
   - 6.0
@@ -198,27 +209,27 @@ mixing:
   - 0.0
   gain_probability: 1.0
   mixture:
-    reverb_probability: 0.12
+    reverb_probability: 0.1
     noise_probability: 0.15
     noise_snr_db:
     - 10.0
     - 30.0
-    colour_probability: 0.3
+    colour_probability: 0.15
   enrollment:
-    reverb_probability: 0.3
+    reverb_probability: 0.25
     noise_probability: 0.1
     noise_snr_db:
     - 10.0
     - 30.0
-    colour_probability: 0.3
+    colour_probability: 0.15
     seconds:
-    - 5.0
-    - 5.0
+    - 4.032
+    - 4.032
   room:
     rt60:
     - 0.1
-    - 0.4
-    measured_probability: 0.3
+    - 0.5
+    measured_probability: 0.4
     target: reverberant
   meetings:
     cross_enrollment_probability: 0.5
@@ -232,7 +243,7 @@ mixing:
     - 30.0
     turn_seconds:
     - 1.0
-    - 6.0
+    - 3.0
     pause_seconds:
     - 0.0
     - 1.0
@@ -245,25 +256,44 @@ mixing:
     backchannel_seconds:
     - 0.3
     - 1.0
-  absent_probability: 0.1
-  partial_overlap_probability: 0.2
+  absent_probability: 0.12
+  partial_overlap_probability: 0.15
   short_clips: join
   speed_factors:
-  - 0.85
-  - 0.9
-  - 0.95
+  - 0.8
+  - 0.84
+  - 0.88
+  - 0.91
+  - 0.94
+  - 0.97
   - 1.0
-  - 1.05
-  - 1.1
-  - 1.15
-  speaker_sampling: uniform
-  same_corpus_probability: 0.7
+  - 1.03
+  - 1.06
+  - 1.09
+  - 1.12
+  - 1.16
+  - 1.2
+  voice_colour_db: 4.0
+  speaker_sampling: duration
+  same_corpus_probability: 0.8
   noise_weights: null
   colour_db: 4.0
   cache_megabytes: 512.0
 fit_mixing_to_data: false
-valid_mixing: {}
-valid_pairs: 192
+valid_mixing:
+  routes:
+    conversation: 0
+  speaker_weights:
+  - 0
+  - 1
+  speaker_sampling: uniform
+  same_corpus_probability: 1
+  partial_overlap_probability: 0
+  mixture:
+    reverb_probability: 0
+    noise_probability: 0
+    colour_probability: 0
+valid_pairs: 320
 loss:
   snr: 1.0
   si_snr: 0.0
@@ -272,11 +302,11 @@ loss:
   dnsmos: 0.0
   speaker: 0.0
   cleaned_share: 0.0
-  absent_weight: 2.0
+  absent_weight: 2.5
   log_l1_on: all
   speaker_encoder: Wespeaker/wespeaker-voxceleb-resnet34-LM
 speaker_id_weight: 0.0
-max_minutes: 17.8
+max_minutes: 13.0
 ema_decay: 0.998
 use_int16: false
 realtse_format: 1

@@ -1,5 +1,7 @@
 """Replaying a step as a CUDA graph. A small model otherwise keeps the GPU waiting for Python."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -37,6 +39,6 @@ class Replayed:
             # The gradients' nodes stay on the stream that recorded them, which costs only a wait.
             torch.autograd.graph.set_warn_on_accumulate_grad_stream_mismatch(False)
             examples = tuple(x.clone() for x in inputs)
-            self._graph = torch.cuda.make_graphed_callables(twin, examples, allow_unused_input=True)
+            self._graph: Any = torch.cuda.make_graphed_callables(twin, examples, allow_unused_input=True)
             self._shapes = shapes
         return self._graph(*inputs) if shapes == self._shapes else self._plain(*inputs)

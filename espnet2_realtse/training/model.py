@@ -43,7 +43,7 @@ class TrainingModel(ESPnetExtractionModel):
         self.objective = objective
         self.speaker_head = speaker_head
         self.speaker_id_weight = speaker_id_weight
-        # Bound methods, so that the extractor's weights are not registered twice.
+        # Not kept as modules, or the extractor's weights would be registered twice.
         training = Extraction(extractor.model, precision)
         self._in_training = Replayed(training) if cuda_graph else training.forward
         self._in_validation = Extraction(extractor.model, "float32").forward

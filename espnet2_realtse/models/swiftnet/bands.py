@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from espnet2_realtse.layers.bands import BandLinear, band_groups, join_bands, split_bands
 from espnet2_realtse.layers.norms import LayerNorm
 from espnet2_realtse.layers.products import Linear
-from espnet2_realtse.layers.spectra import divide_phase, levels, magnitude, multiply
+from espnet2_realtse.layers.spectra import levels, magnitude, multiply, multiply_conjugate
 from espnet2_realtse.models.swiftnet.bins import EncoderState
 from espnet2_realtse.models.swiftnet.config import SwiftNetConfig
 
@@ -41,7 +41,8 @@ class BandEncoder(nn.Module):
         phase, sizes = spectrum / magnitude(spectrum), levels(spectrum, extra, self.compression)
         phases = torch.cat([state.history, phase], dim=1)
         neighbours = phases[:, :-1], F.pad(phase[:, :, :-1], (0, 0, 1, 0))
-        planes = torch.cat([sizes, *(sizes[..., :1] * divide_phase(phase, n) for n in neighbours)], dim=3)
+        turns = [sizes[..., :1] * multiply_conjugate(phase, neighbour) for neighbour in neighbours]
+        planes = torch.cat([sizes, *turns], dim=3)
         parts = zip(self.linears, split_bands(planes, self.groups), strict=True)
         x = torch.cat([linear(part).movedim(0, 2) for linear, part in parts], dim=2)
         x, sums = self.norm(x, state.sums, position)

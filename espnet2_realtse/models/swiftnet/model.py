@@ -52,7 +52,7 @@ class SwiftNetState(NamedTuple):
     analysis: Tensor
     encoder: EncoderState
     passes: tuple[BlockState, ...]
-    decoder: Tensor
+    decoder: Tensor | tuple[()]
     synthesis: Tensor
 
 

@@ -1,4 +1,4 @@
-# The starter model that ships in the package: a small SwiftNet-Lookahead on bands, for 20 minutes of one GPU.
+# The starter model that ships in the package: a small SwiftNet-Lookahead on bands, for 13 minutes of one GPU.
 # Its card is espnet2_realtse/starter/README.md, and docs/results.md compares the settings.
 extractor: swiftnet
 extractor_conf:
@@ -57,7 +57,7 @@ valid_mixing:
 valid_pairs: 320
 loss: {absent_weight: 2.5}
 
-max_minutes: 19
+max_minutes: 13
 num_iters_per_epoch: 1000
 batch_size: 48
 num_workers: 7
