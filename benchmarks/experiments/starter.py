@@ -45,8 +45,10 @@ def main() -> None:
     def after(seconds: float) -> Condition:
         def run(pair: Pair, mixture: Wave, enrollment: Wave) -> Wave:
             others = [name for name in speech if not speaker[name].endswith(str(pair.speaker))]
-            earlier = np.concatenate([speech[name] for name in rng.permutation(others)])
-            both = np.concatenate([np.resize(earlier, to_samples(seconds)), mixture])
+            # Each length ends in the same speech, so that only the length differs between the rows.
+            order = np.random.default_rng(pairs.index(pair)).permutation(others)
+            earlier = np.tile(np.concatenate([speech[name] for name in order]), 2)
+            both = np.concatenate([earlier[-to_samples(seconds) :], mixture])
             return extract(both, enrollment)[-len(mixture) :]
 
         return run
@@ -59,8 +61,9 @@ def main() -> None:
     print("| Change | Pairs | SI-SDRi before, dB | After |\n|---|---|---|---|")
     row("Input 30 dB quieter", pairs[::5], lambda _, *waves: extract(*(w * 10**-1.5 for w in waves)))
     row("Enrollment in a measured room", pairs, in_a_room)
-    row("After 12 s of other speech", pairs[::7], after(12))
-    row("After 10 minutes of other speech", pairs[::41], after(600))
+    row("After 12 s of other speech", pairs[::3], after(12))
+    row("The same, on a few pairs", pairs[::27], after(12))
+    row("After 10 minutes, on those pairs", pairs[::27], after(600))
     mixtures = {pair.id: read_entry(pair.mixture) for pair in pairs}
     levels = [level_db(extract(wave, read_entry(absent[name])), wave) for name, wave in mixtures.items()]
     print(
