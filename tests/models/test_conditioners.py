@@ -96,6 +96,11 @@ def test_a_pretrained_encoder_is_loaded_and_by_default_never_changes(frozen, sha
     assert changed == (set() if frozen is None else set(before))
 
 
+def test_a_gate_is_refused_where_the_cue_is_concatenated():
+    with pytest.raises(InputError, match="gated is not for this extractor"):
+        build_extractor("usef_tfgridnet", {"conditioner": {"cross_attention": {"gated": True}}}, "test")
+
+
 def test_the_weights_of_another_architecture_are_refused(shared, tmp_path):
     config, tensors, _ = read_case(shared, "wespeaker_ecapa512")
     model = tiny_bsrnn(
