@@ -76,10 +76,9 @@ def read_rows(path: PathLike, required: Sequence[str] = ()) -> list[dict[str, st
         for number, cells in _records(lines[header_line:], separator, strict=True):
             cells = [re.sub(f"^'(?={_FORMULA})", "", cell.strip()) for cell in cells]
             if any(cells[len(columns) :]):
-                raise InputError(
-                    f"{path}:{header_line + number}: has more cells than the header;"
-                    f" put quotes around text that holds {separator!r}"
-                )
+                fix = f"put quotes around text that holds {separator!r}"
+                fix = "remove any tab from the text" if separator == "\t" else fix
+                raise InputError(f"{path}:{header_line + number}: has more cells than the header; {fix}")
             if any(cells) and [_column_name(cell) for cell in cells] != columns:
                 cells += [""] * (len(columns) - len(cells))
                 rows.append({name: cell for name, cell in zip(columns, cells, strict=False) if name})

@@ -33,7 +33,7 @@ def test_a_quotation_mark_in_a_tab_separated_transcript_is_text(tmp_path):
 def test_a_spreadsheets_line_break_in_a_tab_separated_cell_is_text(tmp_path):
     rows = read(tmp_path, 'id\tfull_text\n1\t"Stop,\nhe said ""no"""\n2\t"Go\n3\tgone"\n')
     assert [row["full_text"] for row in rows] == ['Stop,\nhe said "no"', '"Go', 'gone"']
-    with pytest.raises(InputError, match=r"t\.csv:4: has more cells"):
+    with pytest.raises(InputError, match=r"t\.csv:4: has more cells than the header; remove any tab"):
         read(tmp_path, 'id\tfull_text\n1\t"a\nb"\n2\ta\tb\n')
 
 

@@ -110,7 +110,7 @@ def test_a_finished_run_is_reused(project):
 def test_a_run_from_before_a_setting_existed_is_reused(project):
     project.succeed()
     record = read_json(path := project.folder / "a/trained_with.json")
-    for key in ("mixing.voice_colour_db", "extractor_conf.conditioner.context", "grad_clip"):
+    for key in ("mixing.voice_colour_db", "extractor_conf.magnitude_plane", "grad_clip"):
         del record["settings"][key]
     write_json(path, record)
     assert "is trained already" in project.succeed()
