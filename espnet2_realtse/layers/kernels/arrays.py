@@ -5,7 +5,7 @@ import math
 import operator
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, cast
 
 import numpy as np
@@ -82,26 +82,28 @@ class _Watch:
 
 
 _address, _version = operator.methodcaller("data_ptr"), operator.attrgetter("_version")
-_derived: dict[tuple[int, object], tuple[_Watch, _Watch, Any]] = {}
+_derived: dict[Hashable, tuple[_Watch, _Watch, Any]] = {}
 _deriving = threading.RLock()
 
 
-def _is_current(key: tuple[int, object], in_full: bool = True) -> bool:
+def _is_current(key: Hashable, in_full: bool = True) -> bool:
     return key in _derived and (watch := _derived[key][in_full]).first == watch.stamps()
 
 
-def derived[T](source: Tensor | nn.Module, derive: Callable[[Any], T], in_full: bool = True) -> T:
-    """`derive` of a module, or of a weight's array. Kept until a weight changes or the source is freed.
+def derived[T](
+    source: Tensor | nn.Module, derive: Callable[..., T], *settings: Hashable, in_full: bool = True
+) -> T:
+    """`derive(module or weight's array, *settings)`, kept until a weight changes or the source is freed.
 
     Unless `in_full`, only the module's own weights are checked, and not those of its parts.
     """
-    key = id(source), derive
+    key = id(source), derive, settings
     if not _is_current(key, in_full):
         with _deriving:  # Or each thread would make a copy of its own, at the same time.
             if key not in _derived:
                 weakref.finalize(source, _derived.pop, key, None)
             if not _is_current(key):
-                _derived[key] = _derive(source, derive)
+                _derived[key] = _derive(source, lambda weights: derive(weights, *settings))
     return cast(T, _derived[key][2])
 
 

@@ -1,8 +1,5 @@
 """An LSTM with int16 products. A step is one product: of its input and its state, side by side."""
 
-import functools
-from collections.abc import Callable
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -10,8 +7,17 @@ from torch import Tensor, nn
 from espnet2_realtse.layers.kernels import PANEL
 from espnet2_realtse.layers.kernels.arrays import Array, array, derived, empty
 from espnet2_realtse.layers.kernels.matmul import transposed
-from espnet2_realtse.layers.kernels.simd import ROUNDER, inline, kernel, loader, sigmoid, store, tanh
-from espnet2_realtse.layers.kernels.strassen import TILE_ROWS, LargeMatrix, best_side, low_bits, multiply
+from espnet2_realtse.layers.kernels.simd import (
+    ROUNDER,
+    inline,
+    kernel,
+    loader,
+    low_bits,
+    sigmoid,
+    store,
+    tanh,
+)
+from espnet2_realtse.layers.kernels.strassen import TILE_ROWS, LargeMatrix, best_side, multiply
 
 type Direction = tuple[LargeMatrix, Array]
 """The weights, (inputs + units, 4 * units), and the bias."""
@@ -97,19 +103,15 @@ def joined_weights(module: nn.LSTM) -> list[Array]:
     return [np.hstack([array(part) for part in weights[:2]]) for weights in module.all_weights]
 
 
-@functools.cache
-def _rounding(side: int) -> Callable[[nn.LSTM], list[Direction]]:
-    def round_weights(module: nn.LSTM) -> list[Direction]:
-        biases = (array(weights[2]) + array(weights[3]) for weights in module.all_weights)
-        matrices = (LargeMatrix(transposed(weight), side) for weight in joined_weights(module))
-        return list(zip(matrices, biases, strict=True))
-
-    return round_weights
+def _round_weights(module: nn.LSTM, side: int) -> list[Direction]:
+    biases = (array(weights[2]) + array(weights[3]) for weights in module.all_weights)
+    matrices = (LargeMatrix(transposed(weight), side) for weight in joined_weights(module))
+    return list(zip(matrices, biases, strict=True))
 
 
 def rounded(module: nn.LSTM, sequences: int) -> list[Direction]:
     side = best_side(sequences, module.input_size + module.hidden_size, 4 * module.hidden_size)
-    return derived(module, _rounding(side))
+    return derived(module, _round_weights, side)
 
 
 def starting_state(module: nn.LSTM, sequences: int, state: tuple[Tensor, Tensor] | None) -> Array:

@@ -9,8 +9,17 @@ from numba.core import cgutils
 
 from espnet2_realtse.layers.kernels import LANES, PANEL
 from espnet2_realtse.layers.kernels.arrays import Array, differentiable, empty
-from espnet2_realtse.layers.kernels.simd import Vector, fill, inline, kernel, load, primitive, store
-from espnet2_realtse.layers.kernels.strassen import LargeMatrix, any_layout, best_side, multiply
+from espnet2_realtse.layers.kernels.simd import (
+    Vector,
+    any_layout,
+    fill,
+    inline,
+    kernel,
+    load,
+    primitive,
+    store,
+)
+from espnet2_realtse.layers.kernels.strassen import LargeMatrix, best_side, multiply
 from espnet2_realtse.layers.memory import feature_map
 
 # The right matrix is rounded in pieces of about this many rows and columns, which stay in the cache.

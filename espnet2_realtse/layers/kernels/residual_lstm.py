@@ -13,8 +13,8 @@ from espnet2_realtse.layers.kernels import PANEL
 from espnet2_realtse.layers.kernels.arrays import Array, array, derived, empty
 from espnet2_realtse.layers.kernels.lstm import load, rounded, run_direction, starting_state
 from espnet2_realtse.layers.kernels.matrix import Matrix
-from espnet2_realtse.layers.kernels.simd import inline, kernel, store, total, zeros
-from espnet2_realtse.layers.kernels.strassen import TILE_ROWS, any_layout
+from espnet2_realtse.layers.kernels.simd import any_layout, inline, kernel, store, total, zeros
+from espnet2_realtse.layers.kernels.strassen import TILE_ROWS
 from espnet2_realtse.layers.memory import WORTH_THREADS, feature_map
 from espnet2_realtse.layers.threads import spread
 

@@ -73,6 +73,17 @@ def kernel(function: Callable[..., Any]) -> Any:
     return compiled
 
 
+def any_layout(signature: str) -> Callable[[Any], Any]:
+    """Compile a kernel now. numba would do so again for each new mix of contiguous and strided arrays."""
+
+    def fix(compiled: Any) -> Any:
+        compiled.compile(signature)
+        compiled.disable_compile()
+        return compiled
+
+    return fix
+
+
 class VectorType(types.Type):
     def __init__(self, element: types.Number, count: int) -> None:
         self.element, self.count = element, count
@@ -342,6 +353,17 @@ def sqrt(context: Any, builder: ir.IRBuilder, signature: Any, x: ir.Value) -> ir
 
 ROUNDER = 1.5 * 2**23
 """Added to a float32, this leaves the nearest integer in the low bits."""
+
+
+@primitive(lambda integers: VectorType(types.float32, integers.count))
+def to_floats(context: Any, builder: ir.IRBuilder, signature: Any, integers: ir.Value) -> ir.Value:
+    return builder.sitofp(integers, context.get_value_type(signature.return_type))
+
+
+@primitive(lambda x: VectorType(types.int16, x.count))
+def low_bits(context: Any, builder: ir.IRBuilder, signature: Any, x: ir.Value) -> ir.Value:
+    bits = builder.bitcast(x, ir.VectorType(ir.IntType(32), x.type.count))
+    return builder.trunc(bits, context.get_value_type(signature.return_type))
 
 
 @primitive(_first_vector)

@@ -9,7 +9,6 @@ row's rounding nor its NaN reaches the rows that it is added to.
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,15 +22,18 @@ from espnet2_realtse.layers.kernels.simd import (
     REGISTER,
     ROUNDER,
     VectorType,
+    any_layout,
     if_above,
     inline,
     kernel,
     loader,
+    low_bits,
     primitive,
     routine,
     scratch,
     shuffle,
     store,
+    to_floats,
     total,
     zeros,
 )
@@ -64,17 +66,6 @@ _load, _load_words, _load_tile = loader(PANEL), loader(2 * PANEL), loader(ROWS *
 _no_floats, _no_sums = zeros(types.float32, PANEL), zeros(types.int32, PANEL)
 
 
-def any_layout(signature: str) -> Callable[[Any], Any]:
-    """Compile a kernel now. numba would do so again for each new mix of contiguous and strided arrays."""
-
-    def fix(compiled: Any) -> Any:
-        compiled.compile(signature)
-        compiled.disable_compile()
-        return compiled
-
-    return fix
-
-
 def best_side(rows: int, inputs: int, outputs: int) -> int:
     """The additions pay only in a large product, and only with AVX2.
 
@@ -82,17 +73,6 @@ def best_side(rows: int, inputs: int, outputs: int) -> int:
     """
     is_large = rows >= 16 and min(inputs, outputs) >= 128 and inputs * outputs >= 2**17
     return 4 if is_large and WINOGRAD and REGISTER == 8 else 1
-
-
-@primitive(lambda integers: VectorType(types.float32, integers.count))
-def to_floats(context: Any, builder: ir.IRBuilder, signature: Any, integers: ir.Value) -> ir.Value:
-    return builder.sitofp(integers, context.get_value_type(signature.return_type))
-
-
-@primitive(lambda x: VectorType(types.int16, x.count))
-def low_bits(context: Any, builder: ir.IRBuilder, signature: Any, x: ir.Value) -> ir.Value:
-    bits = builder.bitcast(x, ir.VectorType(ir.IntType(32), x.type.count))
-    return builder.trunc(bits, context.get_value_type(signature.return_type))
 
 
 @primitive(lambda x: VectorType(types.int32, x.count // 2))

@@ -1,7 +1,5 @@
 """Linear layers and LSTMs whose three products are all in int16: forward, and for both gradients."""
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,8 +11,8 @@ from espnet2_realtse.layers.kernels.arrays import Array, array, derived, differe
 from espnet2_realtse.layers.kernels.lstm import GATE_STEPS, joined_weights, load, rounded, run_direction
 from espnet2_realtse.layers.kernels.matmul import multiply_into, transposed
 from espnet2_realtse.layers.kernels.matrix import Matrix
-from espnet2_realtse.layers.kernels.simd import kernel, scratch, store, tanh
-from espnet2_realtse.layers.kernels.strassen import LargeMatrix, any_layout, best_side, multiply, to_floats
+from espnet2_realtse.layers.kernels.simd import any_layout, kernel, scratch, store, tanh, to_floats
+from espnet2_realtse.layers.kernels.strassen import LargeMatrix, best_side, multiply
 
 # An LSTM's weight gradient is summed over this many rows at a time, which stay in the cache.
 _SPAN_ROWS = 768
@@ -134,9 +132,8 @@ def _retrace(
     return [transposed(d_weight[:inputs]), transposed(d_weight[inputs:]), d_bias, d_bias.copy()]
 
 
-@functools.cache
-def _rounding_backward(side: int) -> Callable[[nn.LSTM], list[LargeMatrix]]:
-    return lambda module: [LargeMatrix(weight, side) for weight in joined_weights(module)]
+def _round_backward(module: nn.LSTM, side: int) -> list[LargeMatrix]:
+    return [LargeMatrix(weight, side) for weight in joined_weights(module)]
 
 
 class _Layer(torch.autograd.Function):
@@ -152,7 +149,7 @@ class _Layer(torch.autograd.Function):
             run_direction(weights, way, array(x), hidden[way], cell[way], y, (gates[way], cells[way]))
         outputs = tuple(map(torch.from_numpy, (y, hidden, cell)))
         side = best_side(sequences, 4 * units, x.shape[2] + units)
-        ctx.matrices = derived(module, _rounding_backward(side))[part]
+        ctx.matrices = derived(module, _round_backward, side)[part]
         ctx.save_for_backward(x, outputs[0], torch.from_numpy(gates), torch.from_numpy(cells), *rest[:2])
         return outputs
 
