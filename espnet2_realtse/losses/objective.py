@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 import pydantic
 import torch
-from pydantic import NonNegativeFloat
+from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 
 from espnet2_realtse.config import Probability, Settings
@@ -28,6 +28,8 @@ class LossConfig(Settings):
 
     cleaned_share: Probability = 0.0
     """The cleaned target's part in the first four terms. SonicAGI's offline system uses 0.2."""
+    ceiling_db: PositiveFloat = 30.0
+    """Ours: `snr` and `si_snr` count no higher. Their gradient grows tenfold with every 20 dB."""
     absent_weight: NonNegativeFloat = 2.0
     """Weight of `leakage`, which stands in for `snr` and `si_snr` where the target is absent."""
     log_l1_on: Literal["all", "simulated"] = "all"
@@ -104,7 +106,10 @@ class Objective(nn.Module):
         return (1 - share) * loss(batch.target) + share * loss(cleaned)
 
     def _ratio(self, measure: Callable[..., Tensor], estimate: Tensor, batch: Batch) -> Tensor:
-        present = self._against_targets(lambda target: -measure(estimate, target, batch.lengths), batch)
+        def loss(target: Tensor) -> Tensor:
+            return -measure(estimate, target, batch.lengths).clamp(max=self.config.ceiling_db)
+
+        present = self._against_targets(loss, batch)
         absent = self.config.absent_weight * signal.leakage(estimate, batch.mixture, batch.lengths)
         return torch.where(batch.audible, present, absent).mean()
 

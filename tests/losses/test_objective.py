@@ -32,6 +32,21 @@ def test_snr_and_si_snr_of_known_signals():
     assert si_snr(0 * target, target, lengths).item() == pytest.approx(-80)
 
 
+@pytest.mark.parametrize("term", ["snr", "si_snr"])
+def test_an_example_that_is_already_clean_does_not_steer_the_batch(term):
+    batch = make_batch()
+    estimate = batch.mixture.clone()
+    estimate[0] = batch.target[0] + 1e-3 * (batch.mixture - batch.target)[0]
+    estimate.requires_grad_()
+    capped, free = (
+        torch.autograd.grad(only(term, **settings)(estimate, batch)[0], estimate)[0]
+        for settings in ({}, {"ceiling_db": 200})
+    )
+    assert free[0].norm() > 100 * free[1:].norm()
+    assert not capped[0].any()
+    torch.testing.assert_close(capped[1:], free[1:])
+
+
 def test_the_cleaned_share_applies_only_where_there_is_a_cleaned_target():
     batch = make_batch(has_cleaned=torch.tensor([True, False]))
     noisy, cleaned = (snr(batch.mixture, t, batch.lengths) for t in (batch.target, batch.cleaned_target))
