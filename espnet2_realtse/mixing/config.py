@@ -114,6 +114,7 @@ class MixingConfig(Settings):
     short_clips: Literal["join", "pad"] = "join"
     speed_factors: Annotated[tuple[float, ...], Field(min_length=1), _between(0.5, 2)] = (1.0,)
     voice_colour_db: Annotated[NonNegativeFloat, Field(le=40)] = 0.0
+    same_voice_probability: Probability = 0.0
     speaker_sampling: Literal["uniform", "duration"] = "uniform"
     same_corpus_probability: Probability = 0.0
     noise_weights: Annotated[dict[str, NonNegativeFloat], Weighted] | None = None  # by corpus

@@ -4,7 +4,7 @@ import numpy as np
 
 from espnet2_realtse.errors import InputError
 from espnet2_realtse.mixing.acoustics import Drawn
-from espnet2_realtse.mixing.blending import Blender
+from espnet2_realtse.mixing.blending import Blender, Voice
 from espnet2_realtse.mixing.config import Route
 from espnet2_realtse.mixing.conversation import draw_conversation
 from espnet2_realtse.mixing.example import Example
@@ -33,6 +33,11 @@ class SimulatedRoutes:
             weights[others[-1]] = 0
         return others
 
+    def _draw_other_voice(self, own: Voice, rng: np.random.Generator) -> Voice:
+        """Voices that are changed apart from each other differ more than real ones do."""
+        share = self._config.same_voice_probability
+        return own if share and rng.random() < share else self._blender.draw_voice(rng)
+
     def _shuffled(self, speaker: int, rng: np.random.Generator) -> Indices:
         return rng.permutation(self._speech.by_speaker.row(speaker))
 
@@ -54,7 +59,7 @@ class SimulatedRoutes:
             if speaker == enrolled:
                 rows, voice = own[:-1], own_voice  # one utterance is always left for the enrollment
             else:
-                rows, voice = self._shuffled(speaker, rng), blender.draw_voice(rng)
+                rows, voice = self._shuffled(speaker, rng), self._draw_other_voice(own_voice, rng)
             sources.append(blender.place(map(speech.__getitem__, rows), spoken, length, rng, voice))
             sources[-1].drawn.update(speaker=speech.speakers[speaker], speed=voice.speed)
 

@@ -105,6 +105,12 @@ def test_the_enrollment_is_other_speech_of_the_target_at_the_same_speed(draw, ro
     assert_share([s["speed"] == e.drawn["speed"] for e in examples for s in e.drawn["sources"][1:]], 1 / 3)
 
 
+def test_interferers_can_share_the_change_of_the_enrolled_voice(draw):
+    examples = draw(60, "simulated", speed_factors=[0.9, 1, 1.1], same_voice_probability=0.7)
+    shared = [s["speed"] == e.drawn["speed"] for e in examples for s in e.drawn["sources"][1:]]
+    assert_share(shared, 0.7 + 0.3 / 3)
+
+
 @pytest.mark.parametrize("route", ["simulated", "conversation"])
 def test_an_absent_target_is_silent_and_not_in_the_mixture(draw, route):
     examples = draw(100, route, absent_probability=0.3)
