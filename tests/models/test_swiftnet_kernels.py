@@ -136,6 +136,17 @@ def test_a_pass_compiles_into_one_graph_of_plain_forms():
     assert_agree(block(*inputs), compiled(block, *inputs), 90)
 
 
+def test_the_lookahead_compiles_into_one_graph_that_equals_torchs_lstm():
+    lookahead = build(lookahead_layers=2)[0].lookahead
+    x = torch.randn(2, 2 * lookahead.chunk_frames, 17, 32)
+    compiled = torch.compile(type(lookahead).forward, backend="eager", fullgraph=True)
+    results = [
+        (y, torch.autograd.grad(y.sin().sum(), list(lookahead.parameters())))
+        for y in (lookahead(x), compiled(lookahead, x, lookahead.lstm.all_weights))
+    ]
+    assert_agree(*results, 90)
+
+
 @torch.inference_mode()
 def test_cross_attention_rounds_each_cue_by_itself():
     model, first = build(conditioner={"embedding": None, "cross_attention": {"heads": 2, "query_size": 30}})

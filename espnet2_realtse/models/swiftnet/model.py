@@ -13,8 +13,6 @@ from torch.utils._pytree import tree_map
 
 from espnet2_realtse.layers import kernels
 from espnet2_realtse.layers.memory import checkpointed
-from espnet2_realtse.layers.norms import LayerNorm
-from espnet2_realtse.layers.products import Linear, run_lstm
 from espnet2_realtse.layers.relay import Give, Take, relay
 from espnet2_realtse.layers.stft import Stft
 from espnet2_realtse.models.base import Cue, Extractor
@@ -23,27 +21,10 @@ from espnet2_realtse.models.swiftnet.bands import BandDecoder, BandEncoder
 from espnet2_realtse.models.swiftnet.bins import Decoder, Encoder, EncoderState
 from espnet2_realtse.models.swiftnet.block import Block, BlockState
 from espnet2_realtse.models.swiftnet.config import SwiftNetConfig
+from espnet2_realtse.models.swiftnet.lookahead import Lookahead
 
 _TILE_NUMBERS = 1_200_000  # In the widest tensor of a tile.
 _TRAINING_FRAMES = 100  # With fewer in a tile, the gradients of its state would outweigh the gain.
-
-
-class Lookahead(nn.Module):
-    """A BLSTM inside each chunk of frames, the only part that sees ahead. Ours: it runs on each bin alone."""
-
-    def __init__(self, config: SwiftNetConfig) -> None:
-        super().__init__()
-        self.chunk_frames = config.chunk_frames
-        self.lstm = nn.LSTM(
-            config.channels, config.lookahead_units, config.lookahead_layers, bidirectional=True
-        )
-        self.projection = Linear(2 * config.lookahead_units, config.channels)
-        self.norm = LayerNorm(config.channels)
-
-    def forward(self, x: Tensor) -> Tensor:
-        chunks = x.reshape(-1, self.chunk_frames, *x.shape[2:]).transpose(0, 1)
-        y, _ = run_lstm(self.lstm, chunks.flatten(1, 2))
-        return x + self.norm(self.projection(y)).view(chunks.shape).transpose(0, 1).reshape(x.shape)
 
 
 class SwiftNetState(NamedTuple):
@@ -72,7 +53,7 @@ class SwiftNet(Extractor):
             hop=config.hop,
         )
         self.encoder = (BandEncoder if config.bands else Encoder)(config, self.conditioner.extra_planes)
-        self.lookahead = Lookahead(config) if config.lookahead_layers else nn.Identity()
+        self.lookahead = Lookahead(config) if config.lookahead_layers else None
         blocks = [Block(config) for _ in range(1 if config.share_weights else config.passes)]
         self.blocks = nn.ModuleList(blocks)
         self.passes = [blocks[index % len(blocks)] for index in range(config.passes)]
@@ -134,7 +115,7 @@ class SwiftNet(Extractor):
         extra = self.conditioner.planes(spectrum, cue)
         encoded, bottleneck, state = self._run(self.encoder.forward, spectrum, extra, take(), position)
         give(state)
-        x = bottleneck = self._fuse(self._run(self.lookahead.forward, bottleneck), cue, after=0)
+        x = bottleneck = self._fuse(self._look_ahead(bottleneck), cue, after=0)
         for index in range(len(self.passes)):
             x, state = self._pass(index, x, bottleneck, take(), position)
             give(state)
@@ -142,6 +123,13 @@ class SwiftNet(Extractor):
         spectrum, state = self._run(self.decoder.forward, x, encoded, take())
         give(state)
         return spectrum
+
+    def _look_ahead(self, x: Tensor) -> Tensor:
+        if self.lookahead is None:
+            return x
+        return self._run(
+            self.lookahead.forward, x, self.lookahead.lstm.all_weights if self._compiles else None
+        )
 
     def _fuse(self, x: Tensor, cue: Cue, after: int) -> Tensor:
         return self._run(self.conditioner.fuse, x, cue) if after in self.config.cue_after else x
@@ -161,7 +149,7 @@ class SwiftNet(Extractor):
 
     def _run(self, method: Any, *inputs: object) -> Any:
         """Call a part's method; in training, compiled and checkpointed if the settings ask."""
-        if self._compiles and method.__self__ is not self.lookahead:  # torch.compile takes no LSTM
+        if self._compiles:
             method = MethodType(_compiled(method.__func__), method.__self__)
         return checkpointed(self.config.checkpoint_activations, method, *inputs)
 
