@@ -14,6 +14,7 @@ from espnet2_realtse.layers.products import Linear
 from espnet2_realtse.layers.spectra import levels, magnitude, multiply, multiply_conjugate
 from espnet2_realtse.models.swiftnet.bins import EncoderState
 from espnet2_realtse.models.swiftnet.config import SwiftNetConfig
+from espnet2_realtse.models.swiftnet.full_band import FullBand
 
 
 class BandEncoder(nn.Module):
@@ -31,6 +32,7 @@ class BandEncoder(nn.Module):
         self.norm = config.norm(channels)
         self.band_bias = nn.Parameter(torch.zeros(config.bins(), channels))
         self.bottleneck = Linear(channels, channels)
+        self.full_band = FullBand(config) if config.full_band_units else nn.Identity()
 
     def initial_state(self, batch: int) -> EncoderState:
         return EncoderState(self.band_bias.new_zeros(batch, 1, self.bins, 2), self.norm.initial_state(batch))
@@ -46,7 +48,8 @@ class BandEncoder(nn.Module):
         parts = zip(self.linears, split_bands(planes, self.groups), strict=True)
         x = torch.cat([linear(part).movedim(0, 2) for linear, part in parts], dim=2)
         x, sums = self.norm(x, state.sums, position)
-        return spectrum, self.bottleneck((x + self.band_bias).relu()), EncoderState(phases[:, -1:], sums)
+        x = self.full_band(self.bottleneck((x + self.band_bias).relu()))
+        return spectrum, x, EncoderState(phases[:, -1:], sums)
 
 
 class BandDecoder(nn.Module):

@@ -17,6 +17,8 @@ class SwiftNetConfig(Settings):
     hop: PositiveInt = 128
     bands: Bands | None = None
     """Ours: the network works on these bands in place of the bins, and masks the spectrum itself."""
+    full_band_units: NonNegativeInt = 0
+    """Ours, with `bands`: width of the layers that see a whole frame, in the encoder and after each pass."""
     channels: PositiveInt = 256
     """Width of the encoder, the bottleneck and the mask."""
     hidden: PositiveInt = 64
@@ -57,6 +59,7 @@ class SwiftNetConfig(Settings):
             "hidden must be a multiple of heads": self.hidden % self.heads == 0,
             "unfold must not exceed half the bins": self.unfold <= self.bins(2),
             "cue_after names a pass beyond the last": max(self.cue_after) <= self.passes,
+            "full_band_units needs bands": self.bands or not self.full_band_units,
         }
         if broken := [rule for rule, holds in rules.items() if not holds]:
             raise ValueError(broken[0])

@@ -21,6 +21,7 @@ from espnet2_realtse.models.swiftnet.bands import BandDecoder, BandEncoder
 from espnet2_realtse.models.swiftnet.bins import Decoder, Encoder, EncoderState
 from espnet2_realtse.models.swiftnet.block import Block, BlockState
 from espnet2_realtse.models.swiftnet.config import SwiftNetConfig
+from espnet2_realtse.models.swiftnet.full_band import FullBand
 from espnet2_realtse.models.swiftnet.lookahead import Lookahead
 
 _TILE_NUMBERS = 1_200_000  # In the widest tensor of a tile.
@@ -57,6 +58,7 @@ class SwiftNet(Extractor):
         blocks = [Block(config) for _ in range(1 if config.share_weights else config.passes)]
         self.blocks = nn.ModuleList(blocks)
         self.passes = [blocks[index % len(blocks)] for index in range(config.passes)]
+        self.full_bands = nn.ModuleList(FullBand(config) for _ in blocks if config.full_band_units)
         self.decoder = (BandDecoder if config.bands else Decoder)(config)
         if config.bands:
             for block in blocks:
@@ -119,6 +121,8 @@ class SwiftNet(Extractor):
         for index in range(len(self.passes)):
             x, state = self._pass(index, x, bottleneck, take(), position)
             give(state)
+            if self.full_bands:
+                x = self._run(self.full_bands[index % len(self.full_bands)].forward, x)
             x = self._fuse(x, cue, after=index + 1)
         spectrum, state = self._run(self.decoder.forward, x, encoded, take())
         give(state)
