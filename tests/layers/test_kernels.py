@@ -12,7 +12,16 @@ from hypothesis import strategies as st
 from espnet2_realtse.layers import kernels
 from espnet2_realtse.layers.attention import CausalAttention
 from espnet2_realtse.layers.convolution import CausalConv, Depthwise, Fold
-from espnet2_realtse.layers.kernels.simd import exp, kernel, load, sigmoid, store, tanh
+from espnet2_realtse.layers.kernels.simd import (
+    exp,
+    kernel,
+    load,
+    rough_sigmoid,
+    rough_tanh,
+    sigmoid,
+    store,
+    tanh,
+)
 from espnet2_realtse.layers.norms import CumulativeNorm, LayerNorm
 from espnet2_realtse.layers.resolution import Injection
 from espnet2_realtse.layers.sru import GroupedSru
@@ -129,6 +138,21 @@ def test_activations_are_exact_to_float32_and_keep_nan():
     squash(x.numpy(), y.numpy())
     expected = torch.stack([x.sigmoid(), x.tanh(), (-x * x).exp()])
     torch.testing.assert_close(y, expected, atol=6e-7, rtol=0, equal_nan=True)
+
+
+@kernel
+def squash_roughly(x, y):
+    for i in range(0, len(x), 8):
+        store(rough_sigmoid(load(x, i)), y, 0, i)
+        store(rough_tanh(load(x, i)), y, 1, i)
+
+
+def test_rough_activations_keep_80_db_and_nan():
+    x = torch.cat([torch.linspace(-20, 20, 8003), torch.tensor([1e-20, 1e30, -np.inf, np.inf, np.nan])])
+    y = torch.empty(2, len(x))
+    squash_roughly(x.numpy(), y.numpy())
+    torch.testing.assert_close(y[0], x.sigmoid(), atol=4e-5, rtol=0, equal_nan=True)
+    torch.testing.assert_close(y[1], x.tanh(), atol=0, rtol=7e-5, equal_nan=True)
 
 
 def test_input_of_another_shape_is_refused_before_a_kernel_reads_past_its_end():

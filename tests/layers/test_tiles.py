@@ -19,14 +19,12 @@ np.testing.assert_allclose(Matrix(weight).apply(x), x @ weight.T, atol=0.01)
 
 ASSEMBLY = """
 import numba
-from espnet2_realtse.layers.kernels.simd import loader, store
+from espnet2_realtse.layers.kernels.simd import store
 from espnet2_realtse.layers.kernels.tiles import multiply_tile
-
-load = loader(16)
 
 @numba.njit((numba.int32[::1], numba.int32[:, ::1], numba.float32[:, ::1]))
 def product(tile, panel, y):
-    for row, sums in enumerate(multiply_tile(tile, panel, load(y, 0, 0))):
+    for row, sums in enumerate(multiply_tile(tile, panel, y[0])):
         store(sums, y, row, 0)
 
 print(product.inspect_asm(product.signatures[0]))

@@ -35,10 +35,10 @@ def bind_causal(layer: Any) -> Callable[[Array, Array], Array]:
 def bind_fold(layer: Any) -> Callable[..., Array]:
     """A transposed convolution is a plain one, with its kernel flipped, of padded input."""
     flipped = array(layer.weight)[:, :, 0, ::-1].transpose(1, 2, 0)
-    convolve, bias = bind_windows(flipped[None], margin=flipped.shape[1] - 1), array(layer.bias)
+    convolve = bind_windows(flipped[None], array(layer.bias), margin=flipped.shape[1] - 1)
 
     def call(x: Array, onto: Array) -> Array:
-        rows = np.ascontiguousarray(onto).reshape(-1, len(bias))
-        return convolve(np.ascontiguousarray(x).reshape(1, -1, *x.shape[2:]), bias, rows).reshape(onto.shape)
+        rows = np.ascontiguousarray(onto).reshape(-1, len(flipped))
+        return convolve(np.ascontiguousarray(x).reshape(1, -1, *x.shape[2:]), rows).reshape(onto.shape)
 
     return call

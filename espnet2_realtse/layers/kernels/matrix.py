@@ -6,39 +6,39 @@ import numpy as np
 
 from espnet2_realtse.layers.kernels import PANEL
 from espnet2_realtse.layers.kernels.arrays import Array, aligned, empty
-from espnet2_realtse.layers.kernels.simd import kernel, loader, scratch, store_rows
+from espnet2_realtse.layers.kernels.simd import kernel, scratch, store_rows, view
 from espnet2_realtse.layers.kernels.tiles import ROWS, multiply_tile, pack_panels, round_tiles, tile_size
 
 BLOCK_ROWS = 36
 """They are rounded together, and then share each panel while it is in the cache."""
 
 _BLOCK = BLOCK_ROWS // ROWS
-_load = loader(PANEL)
 
 
 @kernel
 def multiply_rows(x: Array, hop: int, length: int, panels: Array, bias: Array, onto: Array, y: Array) -> None:
     """`x` is flat: sequences of `length`, with a row every `hop`. The groups share the rows equally."""
-    groups, width, share = len(panels), 2 * (panels.shape[2] - 2), len(y) // len(panels)
-    tiles, starts = scratch(np.int32, _BLOCK, tile_size(width)), scratch(np.intp, _BLOCK, ROWS)
+    groups, width, share, outputs = len(panels), 2 * (panels.shape[2] - 2), len(y) // len(panels), y.shape[1]
+    tiles = scratch(np.int32, _BLOCK, tile_size(width))
+    sources, targets = scratch(np.intp, BLOCK_ROWS), scratch(np.intp, BLOCK_ROWS)
     sequence = start = 0
     for g in range(groups):
-        end = (g + 1) * share
-        for first in range(g * share, end, BLOCK_ROWS):
-            count = min(_BLOCK, (end - first + ROWS - 1) // ROWS)
-            for i in range(count):
-                for row in range(ROWS):
-                    is_real = first + i * ROWS + row < end
-                    starts[i, row] = sequence + start if is_real else 0
-                    start += hop if is_real else 0
-                    if start + width > length:
-                        sequence, start = sequence + length, 0
-            round_tiles(x, starts, tiles[:count])
-            for n in range(0, y.shape[1], PANEL):
+        for first in range(g * share, (g + 1) * share, BLOCK_ROWS):
+            rows = min(BLOCK_ROWS, (g + 1) * share - first)
+            count = (rows + ROWS - 1) // ROWS
+            for row in range(rows):
+                sources[row], targets[row], start = sequence + start, (first + row) * outputs, start + hop
+                if start + width > length:
+                    sequence, start = sequence + length, 0
+            for row in range(rows, count * ROWS):  # The last row fills its tile, so the stores need no test.
+                sources[row], targets[row] = sources[rows - 1], targets[rows - 1]
+            round_tiles(x, sources, tiles[:count])
+            for n in range(0, outputs, PANEL):
+                panel, offsets = panels[g, n // PANEL], bias[g * outputs + n :]
                 for i in range(count):
-                    m = first + i * ROWS
-                    products = multiply_tile(tiles[i], panels[g, n // PANEL], _load(bias, g * y.shape[1] + n))
-                    store_rows(products, end - m, onto, y, m, n)
+                    store_rows(
+                        multiply_tile(tiles[i], panel, offsets), view(targets, count, ROWS)[i], n, onto, y
+                    )
 
 
 NOTHING = np.empty((0, 0), np.float32)
@@ -59,10 +59,6 @@ class Matrix:
             padded[:outputs, :inputs] = weight[group]
             pack_panels(padded, panels)
         self.no_bias = np.zeros(count * self.outputs, np.float32)
-
-    def multiply(self, x: Array, y: Array) -> None:
-        """`apply` for a caller in a hurry, who answers for the shapes. `y` is (rows, outputs)."""
-        multiply_rows(x.ravel(), self.inputs, self.inputs, self.panels, self.no_bias, NOTHING, y)
 
     def apply(
         self,

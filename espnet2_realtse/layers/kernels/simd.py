@@ -21,6 +21,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 from numba.extending import lower_builtin, models, register_model, type_callable
@@ -74,11 +75,17 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def any_layout(signature: str) -> Callable[[Any], Any]:
-    """Compile a kernel now. numba would do so again for each new mix of contiguous and strided arrays."""
+    """Compile a kernel once. numba would do so again for each new mix of contiguous and strided arrays."""
 
     def fix(compiled: Any) -> Any:
-        compiled.compile(signature)
-        compiled.disable_compile()
+        @global_compiler_lock
+        def compile_once(_: object) -> Any:
+            if not compiled.overloads:
+                type(compiled).compile(compiled, signature)
+                compiled.disable_compile()
+            return compiled.get_overload(signature)
+
+        compiled.compile = compile_once
         return compiled
 
     return fix
@@ -258,25 +265,27 @@ def store(context: Any, builder: ir.IRBuilder, signature: Any, vector: ir.Value,
 
 @primitive(lambda *kinds: types.none)
 def store_rows(context: Any, builder: ir.IRBuilder, signature: Any, *values: ir.Value) -> None:
-    """`store_rows(vectors, count, onto, array, row, column)`: the first `count`, in one row after another.
+    """`store_rows(vectors, starts, offset, onto, array)`: each vector at its start in the flattened array.
 
-    Unless it is empty, `onto` is added. As a loop, this would spill the vectors.
+    Unless it is empty, `onto` is added. It may be the array, even where a start repeats.
     """
-    (vectors, count, *_), kinds = values, signature.args
-    arrays = {i: context.make_array(kinds[i])(context, builder, values[i]) for i in (2, 3)}
+    starts, onto, array = (
+        context.make_array(signature.args[i])(context, builder, values[i]) for i in (1, 3, 4)
+    )
+    vectors = cgutils.unpack_tuple(builder, values[0])
+    offsets = [builder.load(builder.gep(starts.data, [cgutils.intp_t(row)])) for row in range(len(vectors))]
 
-    def place(i: int, row: int) -> ir.Value:
-        corner = _address(context, builder, (kinds[i], *kinds[4:]), (values[i], *values[4:]), ir.IntType(8))
-        distance = builder.mul(builder.extract_value(arrays[i].strides, 0), cgutils.intp_t(row))
-        return builder.bitcast(builder.gep(corner, [distance]), vectors.type.element.as_pointer())
+    def places(base: Any) -> list[ir.Value]:
+        first, pointer = builder.gep(base.data, [values[2]]), vectors[0].type.as_pointer()
+        return [builder.bitcast(builder.gep(first, [offset]), pointer) for offset in offsets]
 
-    with builder.if_else(cgutils.is_true(builder, arrays[2].nitems)) as cases:
+    with builder.if_else(cgutils.is_true(builder, onto.nitems)) as cases:
         for adding, case in zip((True, False), cases, strict=True):
-            with case, contextlib.ExitStack() as so_far:
-                for row, x in enumerate(cgutils.unpack_tuple(builder, vectors)):
-                    so_far.enter_context(builder.if_then(builder.icmp_signed(">", count, count.type(row))))
-                    x = builder.fadd(x, builder.load(place(2, row), align=4)) if adding else x
-                    builder.store(x, place(3, row), align=4)
+            with case:
+                pairs = zip(vectors, places(onto), strict=True)
+                sums = [builder.fadd(x, builder.load(place, align=4)) if adding else x for x, place in pairs]
+                for x, place in zip(sums, places(array), strict=True):
+                    builder.store(x, place, align=4)
 
 
 @primitive(lambda *kinds: types.none)
@@ -288,21 +297,34 @@ def prefetch(context: Any, builder: ir.IRBuilder, signature: Any, *values: ir.Va
     builder.call(function, [address, number(0), number(2), number(1)])  # To read, into level 2, as data.
 
 
+def _array_at(
+    context: Any, builder: ir.IRBuilder, kind: types.Array, memory: ir.Value, shape: Any
+) -> ir.Value:
+    sizes = list(
+        itertools.accumulate(shape[:0:-1], builder.mul, initial=cgutils.intp_t(kind.dtype.bitwidth // 8))
+    )
+    array = context.make_array(kind)(context, builder)
+    layout = {"shape": list(shape), "strides": sizes[::-1], "itemsize": sizes[0]}
+    context.populate_array(array, data=memory, meminfo=None, **layout)
+    return array._getvalue()
+
+
 @primitive(lambda dtype, *shape: types.Array(dtype.dtype, len(shape), "C"))
 def scratch(
     context: Any, builder: ir.IRBuilder, signature: Any, dtype: ir.Value, *shape: ir.Value
 ) -> ir.Value:
     """`scratch(dtype, *shape)`: a small array on the stack. It lasts to the end, so make none in a loop."""
     kind = signature.return_type
-    sizes = list(
-        itertools.accumulate(shape[::-1], builder.mul, initial=cgutils.intp_t(kind.dtype.bitwidth // 8))
-    )
-    memory = builder.alloca(context.get_data_type(kind.dtype), builder.udiv(sizes[-1], sizes[0]))
+    memory = builder.alloca(context.get_data_type(kind.dtype), functools.reduce(builder.mul, shape))
     memory.align = 64
-    array = context.make_array(kind)(context, builder)
-    layout = {"shape": list(shape), "strides": sizes[-2::-1], "itemsize": sizes[0]}
-    context.populate_array(array, data=memory, meminfo=None, **layout)
-    return array._getvalue()
+    return _array_at(context, builder, kind, memory, shape)
+
+
+@primitive(lambda array, *shape: types.Array(array.dtype, len(shape), "C"))
+def view(context: Any, builder: ir.IRBuilder, signature: Any, array: ir.Value, *shape: ir.Value) -> ir.Value:
+    """`view(array, *shape)`: the memory from the array's start on. numba's `reshape` calls into C."""
+    memory = context.make_array(signature.args[0])(context, builder, array).data
+    return _array_at(context, builder, signature.return_type, memory, shape)
 
 
 @primitive(lambda number: FLOATS)
@@ -333,9 +355,18 @@ def halves(builder: ir.IRBuilder, x: ir.Value, rows: int) -> list[ir.Value]:
 
 
 def sum_rows(builder: ir.IRBuilder, x: ir.Value, rows: int) -> ir.Value:
+    """For four or eight rows. Shuffles are cheap only within four lanes, so those come first."""
     add = builder.add if isinstance(x.type.element, ir.IntType) else builder.fadd
+    lanes = np.arange(x.type.count).reshape(rows // 4, 2, 2, -1, 2, 2)
+
+    def fold(x: ir.Value, sides: np.ndarray) -> ir.Value:
+        return add(*(shuffle(builder, x, side.ravel().tolist()) for side in sides))
+
+    # The axes are each four rows, their pairs, a pair's rows, each four lanes, their halves, and the lanes.
+    x = fold(x, lanes.transpose(4, 0, 1, 3, 5, 2))
+    x = fold(x, np.arange(x.type.count).reshape(rows // 4, 2, -1, 2, 2).transpose(3, 0, 2, 1, 4))
     while x.type.count > rows:
-        x = add(*halves(builder, x, rows))
+        x = add(*halves(builder, x, rows // 4))
     return x
 
 
@@ -403,3 +434,26 @@ def sigmoid(x: Vector) -> Vector:
 @inline
 def tanh(x: Vector) -> Vector:
     return 2 * _centred_sigmoid(x + x)
+
+
+@inline
+def _rough_tanh(x: Vector, width: float) -> Vector:
+    """`tanh(x / width) / width`. A constant `width` goes into the coefficients, and costs nothing."""
+    x = if_above(x, 5.2 * width, 5.2 * width, x)
+    x = if_above(-5.2 * width, x, -5.2 * width, x)
+    z, w = x * x, width * width
+    above = (z + 156.366218 * w) * z + 1536.35655 * w * w
+    below = (z * (19.394216 * w) + 667.924293 * w * w) * z + 1536.45662 * w * w * w
+    return x * above / below
+
+
+@inline
+def rough_tanh(x: Vector) -> Vector:
+    """To 7e-5 of its value, which is less than an int16 product errs, in 9 operations for 15."""
+    return _rough_tanh(x, 1.0)
+
+
+@inline
+def rough_sigmoid(x: Vector) -> Vector:
+    """To 4e-5. Not for a forget gate, whose distance from 1 sets the length of the memory."""
+    return _rough_tanh(x, 2.0) + 0.5

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from espnet2_realtse.layers.kernels import LANES
 from espnet2_realtse.layers.kernels.arrays import Array, array, differentiable, empty
-from espnet2_realtse.layers.kernels.matrix import Matrix
+from espnet2_realtse.layers.kernels.matrix import Matrix, multiply_rows
 from espnet2_realtse.layers.kernels.simd import (
     REGISTER,
     Constant,
@@ -20,16 +20,16 @@ from espnet2_realtse.layers.kernels.simd import (
     kernel,
     load,
     load_row,
+    rough_sigmoid,
     sigmoid,
     sizes,
     store,
+    view,
 )
 from espnet2_realtse.layers.kernels.windows import bind_windows
 
 # A step waits for the one before, so this many sequences advance together and fill the wait.
-_TOGETHER = 4
-
-_NO_PAST = np.empty((0, 0), np.float32)
+_TOGETHER = 8
 
 
 @inline
@@ -39,33 +39,54 @@ def _gate(plan: Constant, drive: Vector, peepholes: Array, cell: Vector, which: 
     return sigmoid(drive + bias + weight * cell)
 
 
-@kernel
-def _advance(
-    plan: Constant, gates: Array, skip: Array, peepholes: Array, cell: Array, y: Array, past: Array
-) -> None:
-    """Each step of each sequence is a row, and the skip is the end of its row. Updates `cell`.
+@inline
+def _rough_gate(plan: Constant, drive: Vector, peepholes: Array, cell: Vector, which: int, h: int) -> Vector:
+    """For a `drive` from an int16 product, which holds the bias. Only a stream needs a long memory."""
+    drive, directions = drive + load_row(plan, peepholes, which, h) * cell, sizes(plan)[1]
+    return sigmoid(drive) if which == 0 and directions == 1 else rough_sigmoid(drive)
 
-    Unless `past` is empty, it receives the cell before each step.
-    """
-    (lanes, directions, units), (groups, sequences, _, _) = sizes(plan), cell.shape
-    steps, offset = len(y) // (groups * sequences), skip.shape[1] - directions * units
-    for g in range(groups):
+
+def _recurrence_with(gate: Callable[..., Vector]) -> Callable[..., None]:
+    @inline
+    def recur(
+        plan: Constant, steps_first: bool, gates: Array, skip: Array, peepholes: Array, cell: Array,
+        y: Array, past: Array,
+    ) -> None:  # fmt: skip
+        """One layer of one group. Each step of each sequence is a row. Updates `cell`, and `y` may be `skip`.
+
+        Unless `past` is empty, it receives the cell before each step.
+        """
+        (lanes, directions, units), sequences, steps = sizes(plan), len(cell), len(y) // len(cell)
+        per_sequence, per_step = (1, sequences) if steps_first else (steps, 1)
         for first in range(0, sequences, _TOGETHER):
             for step in range(steps):
                 for d in range(directions):
                     t = steps - 1 - step if d else step
                     for h in range(0, units, lanes):
-                        own, at, column = peepholes[g, d], d * units + h, 3 * d * units + h
+                        own, at, column = peepholes[d], d * units + h, 3 * d * units + h
                         for n in range(first, min(first + _TOGETHER, sequences)):
-                            row, c = (g * sequences + n) * steps + t, load_row(plan, cell, g, n, d, h)
+                            row, c = n * per_sequence + t * per_step, load_row(plan, cell, n, d, h)
                             if len(past):
                                 store(c, past, row, at)
-                            forget = _gate(plan, load_row(plan, gates, row, column + units), own, c, 0, h)
-                            reset = _gate(plan, load_row(plan, gates, row, column + 2 * units), own, c, 1, h)
-                            u, x = load_row(plan, gates, row, column), load_row(plan, skip, row, offset + at)
+                            forget = gate(plan, load_row(plan, gates, row, column + units), own, c, 0, h)
+                            reset = gate(plan, load_row(plan, gates, row, column + 2 * units), own, c, 1, h)
+                            u, x = load_row(plan, gates, row, column), load_row(plan, skip, row, at)
                             c = u + forget * (c - u)
-                            store(c, cell, g, n, d, h)
+                            store(c, cell, n, d, h)
                             store(x + reset * (c - x), y, row, at)
+
+    return recur
+
+
+_recur, _recur_roughly = _recurrence_with(_gate), _recurrence_with(_rough_gate)
+
+
+@kernel
+def _advance(
+    plan: Constant, gates: Array, skip: Array, peepholes: Array, cell: Array, y: Array, past: Array
+) -> None:
+    for g in range(len(y)):
+        _recur(plan, False, gates[g], skip[g], peepholes[g], cell[g], y[g], past[g])
 
 
 @kernel
@@ -101,13 +122,14 @@ def _retreat(
 
 
 def _plan(directions: int, units: int) -> Constant:
-    return constant(math.gcd(units, 2 * REGISTER), directions, units)
+    return constant(math.gcd(units, 4 * REGISTER), directions, units)
 
 
 def _forward(training: bool, gates: Array, skip: Array, peepholes: Array, cell: Array) -> tuple[Array, ...]:
-    rows = skip.reshape(-1, math.prod(skip.shape[3:]))
-    y, past, cell = empty(*rows.shape), empty(*rows.shape) if training else _NO_PAST, cell.copy()
-    _advance(_plan(*skip.shape[3:]), gates.reshape(-1, 3 * rows.shape[1]), rows, peepholes, cell, y, past)
+    groups, rows, width = len(skip), math.prod(skip.shape[1:3]), math.prod(skip.shape[3:])
+    y, past, cell = empty(groups, rows, width), empty(groups, rows * training, width), cell.copy()
+    gates = gates.reshape(groups, rows, 3 * width)
+    _advance(_plan(*skip.shape[3:]), gates, skip.reshape(y.shape), peepholes, cell, y, past)
     return y.reshape(skip.shape), cell, past
 
 
@@ -133,37 +155,68 @@ def recurrence(*inputs: Tensor) -> tuple[Tensor, Tensor]:
     return y[..., :units], cell[..., :units]
 
 
-def _weights(layer: Any) -> Array:
-    """(G, outputs, inputs), for the gates and then any skip."""
-    parts = [array(part) for part in (layer.weight, layer.skip_weight) if part is not None]
-    return np.concatenate(parts, 2).mT
+@kernel
+def _run_stack(
+    plan: Constant, steps_first: bool, x: Array, panels: Array, biases: Array, peepholes: Array,
+    cells: Array, gates: Array, y: Array,
+) -> None:  # fmt: skip
+    """`y` is (rows, G, D * H). So is `x`, unless the first layer has no `panels`.
+
+    Then `x` is (G, rows, 4 * D * H), and holds that layer's gates and skip.
+    """
+    (_, groups, width), given, nothing = y.shape, len(peepholes) - len(panels), gates[:0]
+    for g in range(groups):
+        for layer in range(len(peepholes)):
+            if layer < given:
+                drives, skip = x[g], x[g, :, 3 * width :]
+            else:
+                drives, skip, rows = gates, (y if layer else x)[:, g], view(y if layer else x, y.size)
+                weights, bias = panels[layer - given][g : g + 1], biases[layer, g]
+                multiply_rows(rows[g * width :], groups * width, len(rows), weights, bias, nothing, gates)
+            _recur_roughly(
+                plan, steps_first, drives, skip, peepholes[layer, g], cells[layer, g], y[:, g], nothing
+            )
 
 
-def _unfold(x: Array, window: int) -> Array:
-    return np.concatenate([x[:, :, start : start + x.shape[2] - window + 1] for start in range(window)], 3)
+def _bind_first(layer: Any, bias: Array, window: int) -> Callable[[Array], Array]:
+    """For a first layer of another shape than the others, the gates and the skip of each window."""
+    (groups, inputs, _), skip = layer.weight.shape, layer.skip_weight
+    skip = np.stack([np.eye(inputs)] * groups) if skip is None else array(skip)
+    both = np.concatenate([array(layer.weight), skip], 2).mT
+    bias = np.pad(bias, [(0, 0), (0, skip.shape[2])]).ravel()
+    return bind_windows(both.reshape(*both.shape[:2], window, -1), bias)
 
 
 def bind(stack: Any) -> Callable[..., tuple[Array, Array]]:
-    """A `GroupedSru`, which reads its windows in place and runs all layers in two buffers."""
-    window, shape, plan, width = stack.window, stack.shape, _plan(*stack.shape), math.prod(stack.shape)
-    first, *later = map(_weights, stack.layers)
-    from_windows = bind_windows(first.reshape(*first.shape[:2], window, -1))
-    matrices, peepholes = list(map(Matrix, later)), [array(layer.peepholes) for layer in stack.layers]
-    projects_skip = stack.layers[0].skip_weight is not None
+    """A `GroupedSru`. The groups lie side by side in the result's memory, as its callers need them."""
+    window, plan, width, layers = (
+        stack.window,
+        _plan(*stack.shape),
+        math.prod(stack.shape),
+        list(stack.layers),
+    )
+    peepholes = np.stack([array(layer.peepholes) for layer in layers])
+    biases = np.insert(peepholes[:, :, :, 2:], 0, 0, axis=3).reshape(len(layers), stack.groups, -1)
+    is_special = window > 1 or layers[0].skip_weight is not None
+    first = _bind_first(layers.pop(0), biases[0], window) if is_special else None
+    weights = np.reshape([array(layer.weight) for layer in layers], (-1, stack.groups, width, 3 * width))
+    panels = Matrix(weights.mT).panels
+    panels = panels.reshape(*weights.shape[:2], *panels.shape[1:])
 
     def call(x: Array, cells: Array | None = None) -> tuple[Array, Array]:
-        x, size = np.ascontiguousarray(x), (len(peepholes), *x.shape[:2], *shape)
+        groups, sequences, steps, _ = x.shape
+        size, steps = (len(peepholes), groups, sequences, *stack.shape), steps - window + 1
         cells = np.zeros(size, np.float32) if cells is None else cells.reshape(size).copy()
-        gates = from_windows(x)
-        skip = gates if projects_skip else (x if window == 1 else _unfold(x, window)).reshape(-1, width)
-        y = empty(len(gates), width)
-        _advance(plan, gates, skip, peepholes[0], cells[0], y, _NO_PAST)
-        if projects_skip:
-            gates = gates.ravel()[: 3 * y.size].reshape(-1, 3 * width)
-        for index, matrix in enumerate(matrices, 1):
-            matrix.multiply(y, gates)
-            # Each output needs the skip at its own place alone, so it can take that place.
-            _advance(plan, gates, y, peepholes[index], cells[index], y, _NO_PAST)
-        return y.reshape(*x.shape[:2], -1, width), cells
+        rows, steps_first = sequences * steps, not first and x.strides[1] < x.strides[2]
+        if first:
+            x = first(x).reshape(groups, rows, 4 * width)
+        else:
+            x = np.ascontiguousarray(x.transpose((2, 1, 0, 3) if steps_first else (1, 2, 0, 3)))
+            x = x.reshape(rows, groups, width)
+        y = empty(rows, groups, width)
+        _run_stack(plan, steps_first, x, panels, biases, peepholes, cells, empty(rows, 3 * width), y)
+        if steps_first:
+            return y.reshape(steps, sequences, groups, width).swapaxes(0, 2), cells
+        return y.reshape(sequences, steps, groups, width).transpose(2, 0, 1, 3), cells
 
     return call

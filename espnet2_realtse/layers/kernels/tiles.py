@@ -3,7 +3,8 @@
 Each row and each column is scaled to the same Euclidean length and rounded. By the Cauchy-Schwarz inequality
 no sum can then overflow 32 bits, and the error lies about 70 dB down. Sixteen inputs make a chunk of eight
 32-bit words, where word i holds the inputs i and i + 8. Tiles and panels are int32 arrays that start with a
-header: for each row or column, the float32 that one integer step stands for, and minus its surplus.
+header: for each row or column, the float32 that one integer step stands for, and minus its surplus (a row's
+as a float32, times that step).
 
 Without VNNI, each multiplication needs an addition, and the additions get in the multipliers' way. The inner
 product of Winograd (1968) needs half the multipliers: for the words a and b of a row and v and w of a column,
@@ -17,7 +18,7 @@ from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 
-from espnet2_realtse.layers.kernels import PANEL
+from espnet2_realtse.layers.kernels import LANES, PANEL
 from espnet2_realtse.layers.kernels.arrays import Array
 from espnet2_realtse.layers.kernels.simd import (
     FEATURES,
@@ -29,14 +30,17 @@ from espnet2_realtse.layers.kernels.simd import (
     in_order,
     inline,
     join,
+    load,
     loader,
     primitive,
     routine,
+    scratch,
     shuffle,
     splat,
     sqrt,
     store,
     sum_rows,
+    to_floats,
     zeros,
 )
 
@@ -92,14 +96,9 @@ def row_totals(context: Any, builder: ir.IRBuilder, signature: Any, x: ir.Value)
     return sum_rows(builder, x, _QUAD)
 
 
-@primitive(lambda x: VectorType(types.float32, _QUAD * WORDS))
-def _along_rows(context: Any, builder: ir.IRBuilder, signature: Any, x: ir.Value) -> ir.Value:
-    return shuffle(builder, x, [i // WORDS for i in range(_QUAD * WORDS)])
-
-
-@primitive(lambda words: VectorType(types.float32, words.count))
-def _as_floats(context: Any, builder: ir.IRBuilder, signature: Any, words: ir.Value) -> ir.Value:
-    return builder.bitcast(words, context.get_value_type(signature.return_type))
+@primitive(lambda *numbers: VectorType(types.float32, _QUAD * WORDS))
+def _along_rows(context: Any, builder: ir.IRBuilder, signature: Any, *numbers: ir.Value) -> ir.Value:
+    return join(builder, [splat(builder, number, WORDS) for number in numbers])
 
 
 @primitive(lambda low, high: VectorType(types.int32, low.count))
@@ -117,7 +116,7 @@ def less_surplus(context: Any, builder: ir.IRBuilder, signature: Any, *values: i
 
 
 _no_squares, no_surplus = zeros(types.float32, _QUAD * WORDS), zeros(types.int32, _QUAD * _HALF)
-_load_header = loader(_QUAD)
+_load_quad = loader(_QUAD)
 
 
 @inline
@@ -133,42 +132,50 @@ def tile_size(inputs: int) -> int:
 
 @routine
 def round_tiles(x: Array, starts: Array, tiles: Array) -> None:
-    """Fill `tiles` with the rows that begin at `starts`, (tiles, ROWS), in the flat `x`."""
-    chunks = tiles.shape[1] // (ROWS * WORDS) - 1
+    """Fill `tiles` with the rows that begin at `starts` in the flat `x`."""
+    chunks, rows = tiles.shape[1] // (ROWS * WORDS) - 1, len(tiles) * ROWS
+    units, scales = scratch(np.float32, rows + _QUAD), scratch(np.float32, rows + _QUAD)
+    # Three short loops, or each quad would wait for its square root.
+    for row in range(0, rows, _QUAD):
+        squares = _no_squares()
+        for k in range(chunks):
+            low, high = _gather_chunks(x, starts[row:], k)
+            squares = squares + low * low + high * high
+        store(row_totals(squares), units, row)
+    store(row_totals(_no_squares()), units, rows)
+    for row in range(0, rows, LANES):
+        found = sqrt(load(units, row) + TINY) * (1 / _LENGTH)
+        store(found, units, row)
+        store(1 / found, scales, row)
     for i in range(len(tiles)):
         for row in range(0, ROWS, _QUAD):
-            squares = _no_squares()
+            at, surplus = i * ROWS + row, no_surplus()
+            scale = _along_rows(scales[at], scales[at + 1], scales[at + 2], scales[at + 3])
             for k in range(chunks):
-                low, high = _gather_chunks(x, starts[i, row:], k)
-                squares = squares + low * low + high * high
-            store(sqrt(row_totals(squares) + TINY) * (1 / _LENGTH), tiles, i, row)
-    # A loop of its own, or each quad would wait for its square root.
-    for i in range(len(tiles)):
-        for row in range(0, ROWS, _QUAD):
-            scales, surplus = _along_rows(1 / _as_floats(_load_header(tiles, i, row))), no_surplus()
-            for k in range(chunks):
-                low, high = _gather_chunks(x, starts[i, row:], k)
-                words = _pair_low_bits(low * scales + ROUNDER, high * scales + ROUNDER)
+                low, high = _gather_chunks(x, starts[at:], k)
+                words = _pair_low_bits(low * scale + ROUNDER, high * scale + ROUNDER)
                 store(words, tiles, i, ((k + 1) * ROWS + row) * WORDS)
                 surplus = less_surplus(surplus, words)
-            store(row_totals(surplus), tiles, i, ROWS + row)
+            store(_load_quad(units, at), tiles, i, row)
+            store(to_floats(row_totals(surplus)) * _load_quad(units, at), tiles, i, ROWS + row)
 
 
 def _accumulate(
-    builder: ir.IRBuilder, sums: ir.Value, inputs: list[ir.Value], column: list[ir.Value]
-) -> ir.Value:
-    """One step for one register. VNNI's instruction is spelled out, since LLVM would split it in two."""
-    kind = sums.type
+    builder: ir.IRBuilder, sums: list[ir.Value], inputs: list[ir.Value], columns: list[list[ir.Value]]
+) -> list[ir.Value]:
+    """One step for one row's registers. VNNI's instruction is spelled out, since LLVM would split it."""
+    kind = sums[0].type
     if "avx2" in FEATURES and not WINOGRAD:
         code = ("" if "avx512vnni" in FEATURES else "{vex} ") + "vpdpwssd $3, $2, $0"
-        return builder.asm(
-            ir.FunctionType(kind, [kind] * 3), code, "=v,0,v,v", [sums, *inputs, *column], True
-        )
-    factors = [builder.bitcast(x, ir.VectorType(_INT16, 2 * kind.count)) for x in inputs + column]
+        operands = ([total, *inputs, *column] for total, column in zip(sums, columns, strict=True))
+        return [builder.asm(ir.FunctionType(kind, [kind] * 3), code, "=v,0,v,v", x, True) for x in operands]
+    shorts = ir.VectorType(_INT16, 2 * kind.count)
+    factors = [[builder.bitcast(x, shorts) for x in inputs + column] for column in columns]
+    # Stage by stage, so that no instruction follows the one that it waits for.
     if WINOGRAD:
-        a, b, v, w = factors
-        factors = [builder.add(a, w), builder.add(b, v)]
-    return in_order(builder, builder.add(sums, dot_words(builder, *factors)))
+        factors = [[in_order(builder, builder.add(*x)) for x in ((a, w), (b, v))] for a, b, v, w in factors]
+    products = [in_order(builder, dot_words(builder, *pair)) for pair in factors]
+    return [in_order(builder, builder.add(*pair)) for pair in zip(sums, products, strict=True)]
 
 
 def _of_row(builder: ir.IRBuilder, rows: ir.Value, word: int, count: int = PANEL) -> ir.Value:
@@ -197,25 +204,28 @@ def emit_sums(
             weights = [[_of_columns(builder, columns, i * PANEL + n, REGISTER) for i in step] for n in parts]
             for row, places in enumerate(sums):
                 inputs = [_of_row(builder, rows, row * WORDS + i, REGISTER) for i in step]
-                for place, column in zip(places, weights, strict=True):
-                    builder.store(_accumulate(builder, builder.load(place), inputs, column), place)
+                found = _accumulate(builder, [builder.load(place) for place in places], inputs, weights)
+                for place, total in zip(places, found, strict=True):
+                    builder.store(total, place)
     return [join(builder, [builder.load(place) for place in places]) for places in sums]
 
 
 @primitive(lambda tile, panel, bias: types.UniTuple(VectorType(types.float32, PANEL), ROWS))
 def multiply_tile(context: Any, builder: ir.IRBuilder, signature: Any, *values: ir.Value) -> ir.Value:
-    """`multiply_tile(tile, panel, bias)`: each row's products with the columns, plus the vector `bias`."""
-    tile, panel = (context.make_array(signature.args[i])(context, builder, values[i]) for i in (0, 1))
-    initial = [ir.VectorType(_INT32, PANEL)(None)] * ROWS
-    if WINOGRAD:
-        surplus = _of_columns(builder, panel.data, PANEL)
-        initial = [builder.add(_of_row(builder, tile.data, ROWS + row), surplus) for row in range(ROWS)]
+    """`multiply_tile(tile, panel, bias)`: each row's products with the columns, plus the start of `bias`."""
+    tile, panel, bias = (context.make_array(signature.args[i])(context, builder, values[i]) for i in range(3))
+    initial = _of_columns(builder, panel.data, PANEL) if WINOGRAD else ir.VectorType(_INT32, PANEL)(None)
     stride, chunks = _index(ROWS * WORDS), builder.udiv(builder.extract_value(panel.shape, 0), _index(WORDS))
     rows, columns = builder.gep(tile.data, [stride]), builder.gep(panel.data, [_index(2 * PANEL)])
     floats, products = ir.VectorType(ir.FloatType(), PANEL), []
-    for row, sums in enumerate(emit_sums(builder, rows, stride, columns, chunks, initial)):
-        product = builder.sitofp(sums, floats)
-        for unit in (_of_columns(builder, panel.data, 0), _of_row(builder, tile.data, row)):
-            product = builder.fmul(product, builder.bitcast(unit, floats), flags=["contract"])
-        products.append(builder.fadd(product, values[2], flags=["contract"]))
+
+    def scale(x: ir.Value, unit: ir.Value, offset: ir.Value) -> ir.Value:
+        product = builder.fmul(x, builder.bitcast(unit, floats), flags=["contract"])
+        return builder.fadd(product, builder.bitcast(offset, floats), flags=["contract"])
+
+    found = emit_sums(builder, rows, stride, columns, chunks, [initial] * ROWS)
+    of_columns = _of_columns(builder, panel.data, 0), _of_columns(builder, bias.data, 0)
+    for row, sums in enumerate(found):
+        of_row = _of_row(builder, tile.data, row), _of_row(builder, tile.data, ROWS + row)
+        products.append(scale(scale(builder.sitofp(sums, floats), *of_row), *of_columns))
     return context.make_tuple(builder, signature.return_type, products)
