@@ -13,9 +13,10 @@ from espnet2_realtse.layers.kernels.simd import (
     kernel,
     loader,
     low_bits,
+    rough_sigmoid,
+    rough_tanh,
     sigmoid,
     store,
-    tanh,
 )
 from espnet2_realtse.layers.kernels.strassen import TILE_ROWS, LargeMatrix, best_side, multiply
 
@@ -34,12 +35,13 @@ def _advance(gates: Array, cell: Array) -> None:
     """Of one sequence. `gates` are replaced by their activations."""
     units = len(cell)
     # Short loops, so that the processor overlaps their long chains of operations.
-    for h in range(0, 2 * units, PANEL):
+    for h in range(units, 2 * units, PANEL):
         store(sigmoid(load(gates, h)), gates, h)
     for h in range(2 * units, 3 * units, PANEL):
-        store(tanh(load(gates, h)), gates, h)
-    for h in range(3 * units, 4 * units, PANEL):
-        store(sigmoid(load(gates, h)), gates, h)
+        store(rough_tanh(load(gates, h)), gates, h)
+    for first in range(0, 4 * units, 3 * units):
+        for h in range(first, first + units, PANEL):
+            store(rough_sigmoid(load(gates, h)), gates, h)
     for h in range(0, units, PANEL):
         store(load(gates, units + h) * load(cell, h) + load(gates, h) * load(gates, 2 * units + h), cell, h)
 
@@ -69,7 +71,7 @@ def _run(
             for row, n in enumerate(range(first, first + rows)):
                 _advance(gates[row], cell[n])
                 for h in range(0, units, PANEL):
-                    output = load(gates, row, 3 * units + h) * tanh(load(cell, n, h))
+                    output = load(gates, row, 3 * units + h) * rough_tanh(load(cell, n, h))
                     store(output, joined, row, inputs + h)
                     store(output, y, t, n, place + h)
                 if len(cells):
