@@ -30,7 +30,7 @@ class CausalConv(nn.Module):
     ) -> None:
         super().__init__()
         self.history_shape = (kernel - 1, bins, inputs)
-        self.stride, self.narrows = stride, outputs < inputs and stride == groups == 1
+        self.stride, self.is_dense = stride, stride == groups == 1
         self.conv = nn.Conv2d(inputs, outputs, kernel, stride, (0, kernel // 2), groups=groups, bias=bias)
 
     def initial_state(self, batch: int) -> Tensor:
@@ -38,7 +38,7 @@ class CausalConv(nn.Module):
 
     def forward(self, x: Tensor, history: Tensor, position: int = 0) -> tuple[Tensor, Tensor]:
         """`position` counts the frames before `x`, which tells a stride where it left off."""
-        if self.narrows and kernels.fit_products(x, x.shape[3]):
+        if self.is_dense and kernels.fit_products(x, max(self.conv.in_channels, self.conv.out_channels)):
             return kernels.lowering.run(self, x.contiguous(), history), _newest(history, x)
         frames = torch.cat([history.to(x.dtype), x], dim=1)
         due = frames if self.stride == 1 else frames[:, -position % self.stride :]

@@ -28,7 +28,7 @@ def fit_int16(x: Tensor, rows: int, *widths: int) -> bool:
 
     At bfloat16, Intel's matrix unit is up to twice as fast, if enough rows pay for converting the weights.
     """
-    if not (kernels.fit_products(x, *widths) or kernels.fit_training(x, *widths)):
+    if not kernels.fit_either(x, *widths):
         return False
     return not (rows >= 512 and min(widths) >= 128 and torch.is_autocast_enabled("cpu") and _has_amx())
 
@@ -67,7 +67,7 @@ def matmul(a: Tensor, b: Tensor, transposed: bool) -> Tensor:
     """`a @ b` or `a @ b.mT`. Both are rounded in each call, which pays only if they are large."""
     is_large = kernels.fit(a) and min(a.shape[-2], *b.shape[-2:]) >= _WORTH_ROUNDING
     is_pair = is_large and (*a.shape[:-2], a.shape[-1]) == (*b.shape[:-2], b.shape[-1 if transposed else -2])
-    if is_pair and (kernels.fit_products(a) or kernels.fit_training(a)):
+    if is_pair and kernels.fit_either(a):
         return kernels.matmul.matmul(a.float(), b.float(), transposed)
     return a @ (b.mT if transposed else b)
 

@@ -76,7 +76,9 @@ def test_injection(pieces, stride, bins, across_bins):
     assert_equal_in_pieces(layer, call, pieces, bins, 16)
 
 
-@given(pieces=PIECES, widths=st.sampled_from([(32, 2), (32, 16), (10, 2)]), bias=st.booleans())
+@given(
+    pieces=PIECES, widths=st.sampled_from([(32, 2), (32, 16), (10, 2), (3, 32), (4, 16)]), bias=st.booleans()
+)
 def test_causal_convolution(pieces, widths, bias):
     layer = CausalConv(*widths, bins=5, kernel=3, bias=bias)
     assert_equal_in_pieces(layer, layer, pieces, 5, widths[0])
@@ -98,6 +100,18 @@ def test_layer_norm(channels):
 def test_attention(pieces, window, query_width):
     layer = perturbed(CausalAttention(16, 5, 2, query_width, window))
     assert_equal_in_pieces(layer, lambda x, state, _: layer(x, state), pieces, 5, 16)
+
+
+@given(pieces=PIECES, heads=st.sampled_from([1, 4, 8]), query_width=st.sampled_from([3, 4, 8]))
+def test_attention_on_arrays(pieces, heads, query_width):
+    layer = perturbed(CausalAttention(16, 5, heads, query_width, window=13))
+    state = lowered = layer.initial_state(2)
+    for x in torch.randn(2, sum(pieces), 5, 16).split(pieces, 1):
+        (y, state), (found, lowered) = layer(x, state), kernels.lowering.run(layer, x, lowered)
+        assert_agree((y, state), (found, lowered), 55)
+    for shape in [(1, 2, 5, 16), (2, 2, 4, 16), (2, 2, 5, 32)]:
+        with pytest.raises(ValueError, match="not fit"):
+            kernels.lowering.run(layer, torch.zeros(shape), state)
 
 
 @pytest.mark.parametrize(("inputs", "window"), [(32, 1), (16, 2), (16, 3), (16, 8)])

@@ -71,6 +71,11 @@ def fit_training(x: Tensor, *widths: int) -> bool:
     return torch.is_grad_enabled() and _fit_int16(x, widths) and torch.get_num_threads() <= 2
 
 
+def fit_either(x: Tensor, *widths: int) -> bool:
+    """`fit_products` or `fit_training`, for products that have a backward pass too."""
+    return (fit_training if torch.is_grad_enabled() else fit_products)(x, *widths)
+
+
 def __getattr__(name: str) -> Any:
     if name.startswith("_") or not importlib.util.find_spec(f"{__name__}.{name}"):
         raise AttributeError(name)

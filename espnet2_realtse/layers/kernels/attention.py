@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from torch import Tensor
 
 from espnet2_realtse.layers.kernels import LANES, PANEL
-from espnet2_realtse.layers.kernels.arrays import Array, aligned, empty, to_arrays, to_tensors
+from espnet2_realtse.layers.kernels.arrays import Array, aligned, array, empty, to_arrays, to_tensors
 from espnet2_realtse.layers.kernels.simd import (
     FEATURES,
     Vector,
@@ -40,14 +41,18 @@ _QUERIES = 6  # They share one reading of the keys and values.
 _KEYS = 16  # Values that are mixed between two visits to the sums.
 _LANE_NUMBERS = np.arange(LANES, dtype=np.float32)
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
-_SHORT = np.float16 if FEATURES & {"f16c", "fp-armv8"} else np.float32
+SHORT = np.float16 if FEATURES & {"f16c", "fp-armv8"} else np.float32
 _buffers = itertools.count()
 _load, _zeros = loader(PANEL), zeros(types.float32, PANEL)
 
 
+type Cache = tuple[Array, Array, int, int, Array]
+"""The buffers of the keys and of the values, where in them the past starts and ends, and room for scores."""
+
+
 class _Stretch(np.ndarray):
-    room: tuple[Array, Array, int]
-    """The buffers of the keys and of the values, and where in them these frames end."""
+    room: tuple[Array, Array, Array, Array, int]
+    """The buffers, the same as the kernel takes them, and where in them these frames end."""
 
 
 @primitive(lambda x: VectorType(types.float32, x.count))
@@ -137,11 +142,11 @@ def _mix(weights: Array, values: Array, y: Array) -> None:
 
 
 @kernel
-def _attend(
-    queries: Array, new_keys: Array, new_values: Array, keys: Array, values: Array,
-    oldest: int, first: int, window: int, y: Array, scores: Array,
-) -> None:  # fmt: skip
-    """The buffers hold the past from `oldest` on, and receive the new frames from `first` on."""
+def attend_in_cache(
+    queries: Array, new_keys: Array, new_values: Array, cache: Cache, window: int, y: Array
+) -> None:
+    """`y` may be `new_values`."""
+    keys, values, oldest, first, scores = cache
     batch, heads, frames, size = queries.shape
     padded = scratch(np.float32, _QUERIES, keys.shape[3])
     heard = scratch(np.float32, _QUERIES, values.shape[3])
@@ -170,32 +175,33 @@ def _new_buffer(past: Array, length: int, dtype: type[np.generic]) -> Array:
     return buffer
 
 
-def attend(*arguments: Any) -> Any:
-    """`_attend_and_keep`, for tensors too."""
-    if isinstance(arguments[0], np.ndarray):
-        return _attend_and_keep(_SHORT, *arguments)
-    return to_tensors(_attend_and_keep(np.float32, *to_arrays(arguments)))
-
-
-def _attend_and_keep(
-    dtype: type[np.generic], queries: Array, keys: Array, values: Array, past_keys: Array, past_values: Array,
-    window: int,
-) -> tuple[Array, Array, Array]:  # fmt: skip
-    """Returns what the queries hear, and the keys and values to keep."""
-    frames, count = queries.shape[2], past_keys.shape[2]
-    if (len(keys), keys.shape[3]) != (len(past_keys), past_keys.shape[3]):
-        raise ValueError(f"keys of {keys.shape} do not fit past ones of {past_keys.shape}")
-    all_keys, all_values, first = getattr(past_keys, "__dict__", {}).pop("room", (None, None, 0))
-    if all_keys is None or first + frames > all_keys.shape[2]:
+def extend_cache(
+    dtype: type[np.generic], past_keys: Array, past_values: Array, frames: int, window: int
+) -> tuple[Cache, Array, Array]:
+    """Find room for more frames. Also returns the keys and values to keep, once the kernel has filled it."""
+    (_, _, count, size), room = past_keys.shape, getattr(past_keys, "__dict__", {}).pop("room", None)
+    if room is None or room[4] + frames > room[0].shape[2]:
         # Rooms differ in length, or all passes would run out and copy during the same block.
         length = count + frames + window + int(window * (next(_buffers) * _GOLDEN_RATIO % 1))
-        all_keys, all_values = (_new_buffer(past, length, dtype) for past in (past_keys, past_values))
-        first = count
-    y, end = empty(*values.shape), first + frames
-    scores = empty(min(count + frames, window + _QUERIES), LANES)
-    buffers = (x.view(np.int16) if x.itemsize == 2 else x for x in (all_keys, all_values))
-    _attend(queries, keys, values, *buffers, first - count, first, window, y, scores)
-    kept = slice(end - min(count + frames, window - 1), end)
-    kept_keys = all_keys[:, :, kept, : keys.shape[3]].view(_Stretch)
-    kept_keys.room = all_keys, all_values, end
-    return y, kept_keys, all_values[:, :, kept, : values.shape[3]]
+        buffers = [_new_buffer(past, length, dtype) for past in (past_keys, past_values)]
+        room = *buffers, *(x.view(np.int16) if x.itemsize == 2 else x for x in buffers), count
+    keys, values, raw_keys, raw_values, first = room
+    end = first + frames
+    start = max(first - count, end - window + 1)
+    kept_keys = keys[:, :, start:end, :size].view(_Stretch)
+    kept_keys.room = keys, values, raw_keys, raw_values, end
+    cache = raw_keys, raw_values, first - count, first, empty(min(count + frames, window + _QUERIES), LANES)
+    return cache, kept_keys, values[:, :, start:end, : past_values.shape[3]]
+
+
+def attend(
+    queries: Tensor, keys: Tensor, values: Tensor, past_keys: Tensor, past_values: Tensor, window: int
+) -> tuple[Tensor, ...]:
+    """Returns what the queries hear, and the keys and values to keep."""
+    if (len(keys), keys.shape[3]) != (len(past_keys), past_keys.shape[3]):
+        raise ValueError(f"keys of {keys.shape} do not fit past ones of {past_keys.shape}")
+    old_keys, old_values = to_arrays((past_keys, past_values))
+    cache, *kept = extend_cache(np.float32, old_keys, old_values, queries.shape[2], window)
+    y = empty(*values.shape)
+    attend_in_cache(*map(array, (queries, keys, values)), cache, window, y)
+    return to_tensors((y, *kept))

@@ -11,9 +11,10 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from espnet2_realtse.layers.attention import FrameProjection
+from espnet2_realtse.layers.attention import CausalAttention, FrameProjection
 from espnet2_realtse.layers.convolution import CausalConv, Depthwise, Fold
 from espnet2_realtse.layers.kernels import (
+    causal_attention,
     convolution,
     depthwise,
     injection,
@@ -30,6 +31,7 @@ from espnet2_realtse.layers.resolution import Injection
 from espnet2_realtse.layers.sru import GroupedSru
 
 _LAYERS: dict[type[nn.Module], Callable[[Any], Callable[..., Any]]] = {
+    CausalAttention: causal_attention.bind,
     CausalConv: convolution.bind_causal,
     CumulativeNorm: norms.bind_cumulative,
     Depthwise: depthwise.Bound,

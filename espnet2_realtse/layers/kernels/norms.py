@@ -13,15 +13,18 @@ from espnet2_realtse.layers.kernels.simd import (
     Vector,
     constant,
     fill,
+    if_above,
     inline,
     kernel,
     load,
     load_row,
     routine,
     scratch,
+    sizes,
     sqrt,
     store,
     total,
+    view,
 )
 
 _ROWS = 16
@@ -71,16 +74,25 @@ def normalised(width: Constant, x: Array, f: int, statistics: Array, weights: Ar
     return standard * load_row(width, weights, 0, 0) + load_row(width, weights, 1, 0)
 
 
+@inline
+def _scaled(x: Array, f: int, c: int, statistics: Array, affine: Array) -> Vector:
+    """One vector of `normalised`. A wide row would not fit the registers."""
+    return (load(x, f, c) - statistics[0, f]) * statistics[1, f] * load(affine, 0, c) + load(affine, 1, c)
+
+
 @kernel
 def _normalise(
-    width: Constant, x: Array, affine: Array, position: int, memory: int, eps: float,
+    width: Constant, x: Array, affine: Array, slope: Array, position: int, memory: int, eps: float,
     sums: Array, y: Array, statistics: Array,
 ) -> None:  # fmt: skip
+    """Unless `slope` is empty, a PReLU follows. `y` may be `x`."""
     for b in range(len(x)):
         for t in range(x.shape[1]):
             measure_frame(width, x[b, t], position + t + 1, memory, eps, sums[b], statistics[b, t])
             for f in range(x.shape[2]):
-                store(normalised(width, x[b, t], f, statistics[b, t], affine), y, b, t, f, 0)
+                for c in range(0, sizes(width)[0], LANES):
+                    z = _scaled(x[b, t], f, c, statistics[b, t], affine)
+                    store(if_above(z, 0, z, z * slope[0]) if len(slope) else z, y, b, t, f, c)
 
 
 @kernel
@@ -133,21 +145,23 @@ def _stack_affine(weight: Array, bias: Array) -> Array:
     return affine
 
 
-def _run(x: Array, sums: Array, affine: Array, position: int, memory: int, eps: float) -> tuple[Array, ...]:
+def _run(
+    x: Array, y: Array, sums: Array, affine: Array, slope: Array, position: int, memory: int, eps: float
+) -> tuple[Array, ...]:
     batch, frames, bins, channels = x.shape
     if batch != len(sums) or sums.shape[1] not in (1, bins) or channels != affine.shape[1]:
         raise ValueError(
             f"input of {x.shape} does not fit sums of {sums.shape} and {affine.shape[1]} channels"
         )
-    y, sums, statistics = empty(*x.shape), sums.copy(), np.zeros((batch, frames, 2, bins + LANES), np.float32)
-    _normalise(constant(channels), x, affine, position, memory, eps, sums, y, statistics)
+    sums, statistics = sums.copy(), np.zeros((batch, frames, 2, bins + LANES), np.float32)
+    _normalise(constant(channels), x, affine, slope, position, memory, eps, sums, y, statistics)
     return y, sums, statistics
 
 
 def _forward(
     training: bool, x: Array, sums: Array, weight: Array, bias: Array, *settings: Any
 ) -> tuple[Array, ...]:
-    return _run(x, sums, _stack_affine(weight, bias), *settings)
+    return _run(x, empty(*x.shape), sums, _stack_affine(weight, bias), bias[:0], *settings)
 
 
 def _backward(
@@ -163,34 +177,35 @@ cumulative_norm = differentiable(_forward, _backward, outputs=2)
 
 
 def bind_cumulative(layer: Any) -> Callable[..., tuple[Array, ...]]:
+    """The result works in place, and ends in a PReLU."""
     affine, memory, eps = _stack_affine(array(layer.weight), array(layer.bias)), layer.memory, layer.EPS
-    return lambda x, sums, position: _run(np.ascontiguousarray(x), sums, affine, position, memory, eps)[:2]
+    return lambda x, sums, position, slope: _run(x, x, sums, affine, slope, position, memory, eps)[:2]
 
 
 @kernel
 def _standardise(width: Constant, x: Array, affine: Array, eps: float, y: Array) -> None:
-    share, statistics = np.float32(1 / x.shape[1]), scratch(np.float32, 2, _ROWS)
+    (channels,), statistics = sizes(width), scratch(np.float32, 2, _ROWS)
+    rows, results = view(x, x.size // channels, channels), view(y, x.size // channels, channels)
     # Each step for several rows, or the next would wait for it.
-    for first in range(0, len(x), _ROWS):
-        rows = x[first : first + _ROWS]
-        for n in range(len(rows)):
-            statistics[0, n] = total(load_row(width, rows, n, 0)) * share
-        for n in range(len(rows)):
-            centred = load_row(width, rows, n, 0) - statistics[0, n]
+    for first in range(0, len(rows), _ROWS):
+        part, share = rows[first : first + _ROWS], np.float32(1 / channels)
+        for n in range(len(part)):
+            statistics[0, n] = total(load_row(width, part, n, 0)) * share
+        for n in range(len(part)):
+            centred = load_row(width, part, n, 0) - statistics[0, n]
             statistics[1, n] = np.float32(1) / math.sqrt(total(centred * centred) * share + np.float32(eps))
-        for n in range(len(rows)):
-            store(normalised(width, rows, n, statistics, affine), y, first + n, 0)
+        for n in range(len(part)):
+            for c in range(0, channels, LANES):
+                store(_scaled(part, n, c, statistics, affine), results, first + n, c)
 
 
 def bind_layer_norm(layer: Any) -> Callable[[Array], Array]:
-    affine, eps, channels = _stack_affine(array(layer.weight), array(layer.bias)), layer.eps, len(layer.bias)
-    width = constant(channels)
+    affine, eps = _stack_affine(array(layer.weight), array(layer.bias)), layer.eps
+    width = constant(len(layer.bias))
 
     def call(x: Array) -> Array:
         y = empty(*x.shape)
-        _standardise(
-            width, np.ascontiguousarray(x).reshape(-1, channels), affine, eps, y.reshape(-1, channels)
-        )
+        _standardise(width, x.ravel(), affine, eps, y.ravel())
         return y
 
     return call

@@ -14,9 +14,13 @@ from espnet2_realtse.layers.kernels import LANES
 from espnet2_realtse.layers.kernels.arrays import Array, array, differentiable, empty
 from espnet2_realtse.layers.kernels.linear import pad
 from espnet2_realtse.layers.kernels.matrix import Matrix
-from espnet2_realtse.layers.kernels.simd import inline, kernel, load, scratch, store
+from espnet2_realtse.layers.kernels.simd import inline, kernel, load, loader, scratch, store
 
-_EPS = 1e-5
+type Tokeniser = tuple[Array, Array, Array, Array]
+"""A `FrameProjection` after its product: `_places`, the PReLU's slopes, and the norm's weight and bias."""
+
+_EPS, _HALF = 1e-5, LANES // 2
+_load_half = loader(_HALF)
 
 
 @inline
@@ -25,6 +29,9 @@ def _gather(x: Array, places: Array, b: int, t: int, head: int, token: Array) ->
     if places.shape[2] % LANES == 0:
         for i in range(0, len(token), LANES):
             store(load(x, b, t, places[head, 0, i]), token, i)
+    elif places.shape[2] % _HALF == 0:
+        for i in range(0, len(token), _HALF):
+            store(_load_half(x, b, t, places[head, 0, i]), token, i)
     else:
         for i in range(len(token)):
             token[i] = x[b, t, places[head, 0, i]]
@@ -45,7 +52,7 @@ def _standardise(raw: Array, slope: float, token: Array) -> np.float32:
 
 
 @kernel
-def _tokenise(x: Array, places: Array, slopes: Array, weight: Array, bias: Array, y: Array) -> None:
+def fill_tokens(x: Array, places: Array, slopes: Array, weight: Array, bias: Array, y: Array) -> None:
     batch, heads, frames, size = y.shape
     raw = scratch(np.float32, size)
     for b in range(batch):
@@ -88,6 +95,22 @@ def _untokenise(
                     d_x[b, t, places[head, 0, i]] = token[i]
 
 
+@inline
+def join_heads(tokens: Array, y: Array) -> None:
+    """To (batch, frames, bins, heads * width)."""
+    (batch, heads, frames, _), (bins, channels) = tokens.shape, y.shape[2:]
+    width = channels // heads
+    for b in range(batch):
+        for t in range(frames):
+            for head in range(heads):
+                token, columns = tokens[b, head, t], y[b, t, :, head * width :]
+                for f in range(bins):
+                    for c in range(0, width - LANES + 1, LANES):
+                        store(load(token, f * width + c), columns, f, c)
+                    for c in range(width - width % LANES, width):
+                        columns[f, c] = token[f * width + c]
+
+
 @functools.cache
 def _places(bins: int, row: int, heads: int, width: int) -> Array:
     """(heads, bins, width): where each number of each token lies in a frame, whose rows may be padded."""
@@ -102,7 +125,7 @@ def _check(bins: int, channels: int, weight: Array) -> None:
 
 def _run(frames: Array, places: Array, slopes: Array, weight: Array, bias: Array) -> Array:
     y = empty(len(frames), len(slopes), frames.shape[1], weight.shape[2])
-    _tokenise(frames, places, slopes, weight, bias, y)
+    fill_tokens(frames, places, slopes, weight, bias, y)
     return y
 
 
@@ -126,17 +149,25 @@ def _backward(x: Array, slopes: Array, weight: Array, bias: Array, d_y: Array) -
 tokenise = differentiable(_forward, _backward)
 
 
+def tokeniser(layer: Any, row: int, start: int = 0) -> Tokeniser:
+    """For a product whose rows have `row` numbers, with the layer's from `start` on."""
+    slopes, weight, bias = map(array, (layer.activation.weight, layer.weight, layer.bias))
+    channels = layer.linear.out_features
+    return (
+        start + _places(weight.size // channels, row, layer.heads, channels // layer.heads),
+        slopes,
+        weight,
+        bias,
+    )
+
+
 def bind(layer: Any) -> Callable[[Array], Array]:
     matrix, bias = Matrix(array(layer.linear.weight)), pad(array(layer.linear.bias))
-    channels, (slopes, weight, shift) = (
-        layer.linear.out_features,
-        map(array, (layer.activation.weight, layer.weight, layer.bias)),
-    )
-    places = _places(weight.size // channels, matrix.outputs, layer.heads, channels // layer.heads)
+    channels, weights = layer.linear.out_features, tokeniser(layer, matrix.outputs)
 
     def call(x: Array) -> Array:
         batch, frames, bins, _ = x.shape
-        _check(bins, channels, weight)
-        return _run(matrix.apply(x, bias).reshape(batch, frames, -1), places, slopes, weight, shift)
+        _check(bins, channels, weights[2])
+        return _run(matrix.apply(x, bias).reshape(batch, frames, -1), *weights)
 
     return call

@@ -1,5 +1,6 @@
 """Fusing one vector for the whole enrollment."""
 
+import torch
 from torch import Tensor, nn
 
 from espnet2_realtse.models.conditioners.config import EmbeddingConfig
@@ -23,5 +24,7 @@ class EmbeddingFusion(nn.Module):
 
     def forward(self, features: Tensor, embedding: Tensor) -> Tensor:
         embedding = embedding[:, None, None]
-        features = features * self.scale(embedding)
-        return features if self.shift is None else features + self.shift(embedding)
+        scale = self.scale(embedding)
+        return (
+            features * scale if self.shift is None else torch.addcmul(self.shift(embedding), features, scale)
+        )

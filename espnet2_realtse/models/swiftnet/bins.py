@@ -38,7 +38,7 @@ class Encoder(nn.Module):
         planes = torch.cat([raise_magnitude(spectrum, self.compression), magnitudes**self.compression], dim=3)
         encoded, history = self.conv(planes, state.history)
         x, sums = self.norm(encoded, state.sums, position)
-        return encoded, self.bottleneck(x.relu()), EncoderState(history, sums)
+        return encoded, self.bottleneck(x.relu_()), EncoderState(history, sums)
 
 
 def _apply_mask(mask: Tensor, x: Tensor) -> Tensor:

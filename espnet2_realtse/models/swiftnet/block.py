@@ -115,8 +115,8 @@ class Block(nn.Module):
             if not isinstance(state.sums, Tensor):
                 state = kernels.arrays.to_tensors(state)
         residual, x = self._enter(x, extra)
-        x, sums = self.narrow_norm(x, state.sums, position)
-        fine, fine_state = self.fine(self.narrow_activation(x), state.fine, position)
+        x, sums = self._activate(x, state.sums, position)
+        fine, fine_state = self.fine(x, state.fine, position)
         coarse, coarse_state = self.coarse(fine, state.coarse, position)
 
         context = add_pooled(coarse, fine, state.coarse.history, position)
@@ -144,6 +144,12 @@ class Block(nn.Module):
                 torch.addcmul(self.bias, x if extra is None else x + extra, self.scale)
             )
         return residual, self.narrow(residual)
+
+    def _activate(self, x: Tensor, sums: Tensor, position: int) -> tuple[Tensor, Tensor]:
+        if not isinstance(x, Tensor):
+            return self.narrow_norm(x, sums, position, self.narrow_activation.weight)
+        x, sums = self.narrow_norm(x, sums, position)
+        return self.narrow_activation(x), sums
 
     def _leave(self, x: Tensor, residual: Tensor) -> Tensor:
         if not isinstance(x, Tensor):
