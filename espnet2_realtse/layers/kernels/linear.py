@@ -12,13 +12,14 @@ class Bound:
     """A `Linear`."""
 
     def __init__(self, layer: nn.Linear) -> None:
-        self.matrix = Matrix(array(layer.weight))
-        self.bias = self.matrix.no_bias if layer.bias is None else array(layer.bias)
+        self.matrix, (self.outputs, self.inputs) = Matrix(array(layer.weight)), layer.weight.shape
+        self.offset = self.matrix.no_bias if layer.bias is None else pad(array(layer.bias))
 
     def __call__(self, x: Array, onto: Array | None = None) -> Array:
-        y = empty(*x.shape[:-1], self.matrix.outputs)
-        self.matrix.apply(x, self.bias, onto=None if onto is None else np.ascontiguousarray(onto), out=y)
-        return y
+        """With `onto`, the outputs must fill whole panels."""
+        y, x = empty(*x.shape[:-1], len(self.offset)), pad(x) if self.inputs % PANEL else x
+        self.matrix.apply(x, self.offset, onto=None if onto is None else np.ascontiguousarray(onto), out=y)
+        return y[..., : self.outputs] if self.outputs % PANEL else y
 
 
 def grouped_linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any
 
+import numpy as np
 from torch import Tensor, nn
 
 from espnet2_realtse.layers.attention import CausalAttention, FrameProjection
@@ -20,7 +21,6 @@ from espnet2_realtse.layers.kernels import (
     injection,
     linear,
     norms,
-    pointwise,
     sru,
     tokens,
 )
@@ -41,7 +41,7 @@ _LAYERS: dict[type[nn.Module], Callable[[Any], Callable[..., Any]]] = {
     Injection: injection.bind,
     LayerNorm: norms.bind_layer_norm,
     Linear: linear.Bound,
-    nn.PReLU: pointwise.bind_prelu,
+    nn.ReLU: lambda _: lambda x: np.maximum(x, 0),
 }
 
 

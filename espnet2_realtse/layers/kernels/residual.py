@@ -29,14 +29,14 @@ def enter(
     """The PReLU of `(x + extra) * scale + bias`, and `narrow` of that."""
     if x.shape[-1] != len(scale):
         raise ValueError(f"input of {x.shape} does not fit {len(scale)} channels")
-    residual, y, rows = empty(*x.shape), empty(*x.shape[:-1], len(narrow.bias)), x.reshape(-1, len(scale))
+    residual, y, rows = empty(*x.shape), empty(*x.shape[:-1], len(narrow.offset)), x.reshape(-1, len(scale))
     extra, weights = rows[:0] if extra is None else extra.reshape(rows.shape), (scale, bias, slope[0])
     outputs = residual.reshape(rows.shape), residual.ravel(), y.reshape(len(rows), -1)
-    _enter(rows, extra, *weights, narrow.matrix.panels, narrow.bias, *outputs)
+    _enter(rows, extra, *weights, narrow.matrix.panels, narrow.offset, *outputs)
     return residual, y
 
 
 def leave(x: Array, widen: Bound, residual: Array) -> Array:
     """Add `widen` of `x` to `residual`, in place."""
-    widen.matrix.apply(x, widen.bias, onto=residual, out=residual)
+    widen.matrix.apply(x, widen.offset, onto=residual, out=residual)
     return residual

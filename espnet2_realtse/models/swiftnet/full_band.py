@@ -6,6 +6,7 @@ and their SRUs see the spectrum only halved. This layer runs once a frame, and s
 
 from torch import Tensor, nn
 
+from espnet2_realtse.layers import kernels
 from espnet2_realtse.layers.norms import LayerNorm
 from espnet2_realtse.layers.products import Linear
 from espnet2_realtse.models.swiftnet.config import SwiftNetConfig
@@ -14,7 +15,7 @@ _SHARE = 8  # Numbers that each band gives and takes.
 
 
 class FullBand(nn.Module):
-    """Adds to each band what a small network makes of the whole frame."""
+    """Adds to each band what a small network makes of the whole frame. Like a pass, it can run on arrays."""
 
     def __init__(self, config: SwiftNetConfig) -> None:
         super().__init__()
@@ -22,10 +23,13 @@ class FullBand(nn.Module):
         self.narrow = Linear(config.channels, _SHARE)
         self.norm = LayerNorm(frame)
         self.hidden = Linear(frame, config.full_band_units)
+        self.activation = nn.ReLU()
         self.shares = Linear(config.full_band_units, frame)
         self.widen = Linear(_SHARE, config.channels)
 
     def forward(self, x: Tensor) -> Tensor:
+        if isinstance(x, Tensor) and kernels.fit_products(x, self.narrow.in_features):
+            return kernels.lowering.run(self, x.contiguous())
         given = self.narrow(x)
-        taken = self.shares(self.hidden(self.norm(given.flatten(2))).relu())
-        return self.widen(taken.view(given.shape), onto=x)
+        taken = self.shares(self.activation(self.hidden(self.norm(given.reshape(*x.shape[:2], -1)))))
+        return self.widen(taken.reshape(given.shape), onto=x)
