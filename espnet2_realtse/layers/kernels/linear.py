@@ -1,7 +1,9 @@
 """Linear layers whose products are in int16. Inference only."""
 
+from typing import Any
+
 import numpy as np
-from torch import Tensor, nn
+from torch import Tensor
 
 from espnet2_realtse.layers.kernels import PANEL
 from espnet2_realtse.layers.kernels.arrays import Array, array, derived, empty, tensor
@@ -9,15 +11,15 @@ from espnet2_realtse.layers.kernels.matrix import Matrix
 
 
 class Bound:
-    """A `Linear`."""
+    """A `Linear` or a `BandLinear`."""
 
-    def __init__(self, layer: nn.Linear) -> None:
-        self.matrix, (self.outputs, self.inputs) = Matrix(array(layer.weight)), layer.weight.shape
-        self.offset = self.matrix.no_bias if layer.bias is None else pad(array(layer.bias))
+    def __init__(self, layer: Any) -> None:
+        self.matrix, (self.outputs, self.inputs) = Matrix(array(layer.weight)), layer.weight.shape[-2:]
+        self.offset = self.matrix.no_bias if layer.bias is None else pad(array(layer.bias)).ravel()
 
     def __call__(self, x: Array, onto: Array | None = None) -> Array:
         """With `onto`, the outputs must fill whole panels."""
-        y, x = empty(*x.shape[:-1], len(self.offset)), pad(x) if self.inputs % PANEL else x
+        y, x = empty(*x.shape[:-1], self.matrix.outputs), pad(x) if self.inputs % PANEL else x
         self.matrix.apply(x, self.offset, onto=None if onto is None else np.ascontiguousarray(onto), out=y)
         return y[..., : self.outputs] if self.outputs % PANEL else y
 

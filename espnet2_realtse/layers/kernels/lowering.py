@@ -5,6 +5,7 @@ So a module gets a twin: the layers below become kernels with their weights boun
 them keeps its own `forward`. That may use only what tensors and arrays share, such as `+` and `reshape`.
 """
 
+import functools
 from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any
@@ -13,8 +14,10 @@ import numpy as np
 from torch import Tensor, nn
 
 from espnet2_realtse.layers.attention import CausalAttention, FrameProjection
+from espnet2_realtse.layers.bands import BandLinear
 from espnet2_realtse.layers.convolution import CausalConv, Depthwise, Fold
 from espnet2_realtse.layers.kernels import (
+    activations,
     causal_attention,
     convolution,
     depthwise,
@@ -24,13 +27,21 @@ from espnet2_realtse.layers.kernels import (
     sru,
     tokens,
 )
-from espnet2_realtse.layers.kernels.arrays import array, derived, tensor, to_arrays, to_tensors
+from espnet2_realtse.layers.kernels.arrays import Array, array, derived, tensor, to_arrays, to_tensors
 from espnet2_realtse.layers.norms import CumulativeNorm, LayerNorm
 from espnet2_realtse.layers.products import Linear
 from espnet2_realtse.layers.resolution import Injection
 from espnet2_realtse.layers.sru import GroupedSru
 
+
+def _in_turn(twins: list[Callable[[Array], Array]], x: Array) -> Array:
+    for twin in twins:
+        x = twin(x)
+    return x
+
+
 _LAYERS: dict[type[nn.Module], Callable[[Any], Callable[..., Any]]] = {
+    BandLinear: linear.Bound,
     CausalAttention: causal_attention.bind,
     CausalConv: convolution.bind_causal,
     CumulativeNorm: norms.bind_cumulative,
@@ -41,6 +52,8 @@ _LAYERS: dict[type[nn.Module], Callable[[Any], Callable[..., Any]]] = {
     Injection: injection.bind,
     LayerNorm: norms.bind_layer_norm,
     Linear: linear.Bound,
+    nn.Sequential: lambda parts: functools.partial(_in_turn, [_lower(part) for part in parts]),
+    nn.Tanh: lambda _: activations.tanh,
     nn.ReLU: lambda _: lambda x: np.maximum(x, 0),
 }
 

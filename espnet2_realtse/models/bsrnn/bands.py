@@ -1,5 +1,8 @@
 """The BSRNN's way from bins to bands and back."""
 
+import functools
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -44,18 +47,13 @@ class BandSplit(nn.Module):
         return torch.cat([linear(norm(x, valid)).movedim(0, 2) for x, norm, linear in parts], dim=2).float()
 
 
-class Tanh(nn.Module):
-    def forward(self, x: Tensor) -> Tensor:
-        return kernels.activations.tanh(x) if kernels.fit_products(x, x.shape[-1]) else x.tanh()
-
-
 class BandMask(nn.Module):
     """Turns features (batch, frames, bands, channels) into a complex mask (batch, frames, bins, 2)."""
 
     def __init__(self, groups: Groups, channels: int, causal: bool) -> None:
         super().__init__()
         self.counts, hidden = [count for count, _ in groups], 4 * channels
-        self.heads = nn.ModuleList()
+        self.heads: Any = nn.ModuleList()
         for count, width in groups:
             last = BandLinear(count, hidden, 4 * width)  # real, imaginary, and a gate for each
             with torch.no_grad():  # Ours: the mask starts near one half.
@@ -65,17 +63,24 @@ class BandMask(nn.Module):
                 nn.Sequential(
                     BandNorm(count, channels, causal),
                     BandLinear(count, channels, hidden),
-                    Tanh(),
+                    nn.Tanh(),
                     BandLinear(count, hidden, hidden),
-                    Tanh(),
+                    nn.Tanh(),
                     last,
                 )
             )
+        self.networks = [head[1:] for head in self.heads]
 
     def forward(self, features: Tensor) -> Tensor:
         masks = []
-        for part, head in zip(features.movedim(2, 0).split(self.counts), self.heads, strict=True):
-            norm, *layers = head.children()
-            value, gate = in_tiles(nn.Sequential(*layers), norm(part), 2, TILE_FRAMES).float().chunk(2, dim=3)
+        for part, head, network in zip(
+            features.movedim(2, 0).split(self.counts), self.heads, self.networks, strict=True
+        ):
+            run = (
+                functools.partial(kernels.lowering.run, network)
+                if kernels.fit_products(part, part.shape[3])
+                else network
+            )
+            value, gate = in_tiles(run, head[0](part), 2, TILE_FRAMES).float().chunk(2, dim=3)
             masks.append(value * gate.sigmoid())
         return join_bands(masks, planes=2)
