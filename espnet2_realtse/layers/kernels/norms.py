@@ -27,8 +27,6 @@ from espnet2_realtse.layers.kernels.simd import (
     view,
 )
 
-_ROWS = 16
-
 
 @inline
 def _pool_bins(values: Array, bins: int, shared: bool) -> None:
@@ -139,7 +137,7 @@ def _differentiate(
                     store(direct + (offset + slope * load(x, b, t, f, c)), d_x, b, t, f, c)
 
 
-def _stack_affine(weight: Array, bias: Array) -> Array:
+def stack_affine(weight: Array, bias: Array) -> Array:
     affine = aligned(2, len(weight))
     affine[0], affine[1] = weight, bias
     return affine
@@ -161,7 +159,7 @@ def _run(
 def _forward(
     training: bool, x: Array, sums: Array, weight: Array, bias: Array, *settings: Any
 ) -> tuple[Array, ...]:
-    return _run(x, empty(*x.shape), sums, _stack_affine(weight, bias), bias[:0], *settings)
+    return _run(x, empty(*x.shape), sums, stack_affine(weight, bias), bias[:0], *settings)
 
 
 def _backward(
@@ -178,34 +176,54 @@ cumulative_norm = differentiable(_forward, _backward, outputs=2)
 
 def bind_cumulative(layer: Any) -> Callable[..., tuple[Array, ...]]:
     """The result works in place, and ends in a PReLU."""
-    affine, memory, eps = _stack_affine(array(layer.weight), array(layer.bias)), layer.memory, layer.EPS
+    affine, memory, eps = stack_affine(array(layer.weight), array(layer.bias)), layer.memory, layer.EPS
     return lambda x, sums, position, slope: _run(x, x, sums, affine, slope, position, memory, eps)[:2]
 
 
-@kernel
-def _standardise(width: Constant, x: Array, affine: Array, eps: float, y: Array) -> None:
-    (channels,), statistics = sizes(width), scratch(np.float32, 2, _ROWS)
-    rows, results = view(x, x.size // channels, channels), view(y, x.size // channels, channels)
+@inline
+def moments(x: Array, eps: float) -> tuple[np.float32, np.float32]:
+    """The mean of (rows, channels), and the scale that gives them unit variance."""
+    sums = squares = fill(0)
+    for n in range(len(x)):
+        for c in range(0, x.shape[1], LANES):
+            sums += load(x, n, c)
+    mean = total(sums) * (np.float32(1) / np.float32(x.size))
+    for n in range(len(x)):
+        for c in range(0, x.shape[1], LANES):
+            squares += (load(x, n, c) - mean) * (load(x, n, c) - mean)
+    variance = total(squares) * (np.float32(1) / np.float32(x.size))
+    return mean, np.float32(1) / math.sqrt(variance + np.float32(eps))
+
+
+@inline
+def standardise(x: Array, known: Array, affine: Array, eps: float, statistics: Array, y: Array) -> None:
+    """Each row by its own `moments`, unless some are `known`. `statistics` is room for (2, a few rows)."""
     # Each step for several rows, or the next would wait for it.
-    for first in range(0, len(rows), _ROWS):
-        part, share = rows[first : first + _ROWS], np.float32(1 / channels)
-        for n in range(len(part)):
-            statistics[0, n] = total(load_row(width, part, n, 0)) * share
-        for n in range(len(part)):
-            centred = load_row(width, part, n, 0) - statistics[0, n]
-            statistics[1, n] = np.float32(1) / math.sqrt(total(centred * centred) * share + np.float32(eps))
-        for n in range(len(part)):
-            for c in range(0, channels, LANES):
-                store(_scaled(part, n, c, statistics, affine), results, first + n, c)
+    for first in range(0, len(x), statistics.shape[1]):
+        rows = x[first : first + statistics.shape[1]]
+        for n in range(len(rows)):
+            statistics[0, n], statistics[1, n] = (
+                (known[0], known[1]) if len(known) else moments(rows[n : n + 1], eps)
+            )
+        for n in range(len(rows)):
+            for c in range(0, x.shape[1], LANES):
+                store(_scaled(rows, n, c, statistics, affine), y, first + n, c)
+
+
+@kernel
+def _layer_norm(width: Constant, x: Array, affine: Array, eps: float, y: Array) -> None:
+    (channels,), statistics = sizes(width), scratch(np.float32, 2, 16)
+    rows = x.size // channels
+    standardise(view(x, rows, channels), x[:0], affine, eps, statistics, view(y, rows, channels))
 
 
 def bind_layer_norm(layer: Any) -> Callable[[Array], Array]:
-    affine, eps = _stack_affine(array(layer.weight), array(layer.bias)), layer.eps
+    affine, eps = stack_affine(array(layer.weight), array(layer.bias)), layer.eps
     width = constant(len(layer.bias))
 
     def call(x: Array) -> Array:
         y = empty(*x.shape)
-        _standardise(width, x.ravel(), affine, eps, y.ravel())
+        _layer_norm(width, x.ravel(), affine, eps, y.ravel())
         return y
 
     return call

@@ -1,19 +1,18 @@
 """`layers.residual_lstm.ResidualLstm` in inference, a few steps at a time, so that no temporary is large."""
 
 import itertools
-import math
 from typing import Any
 
 import numpy as np
 import torch
-from numba import types
 from torch import Tensor
 
 from espnet2_realtse.layers.kernels import PANEL
 from espnet2_realtse.layers.kernels.arrays import Array, array, derived, empty
 from espnet2_realtse.layers.kernels.lstm import load, rounded, run_direction, starting_state
 from espnet2_realtse.layers.kernels.matrix import Matrix
-from espnet2_realtse.layers.kernels.simd import any_layout, inline, kernel, store, total, zeros
+from espnet2_realtse.layers.kernels.norms import moments, stack_affine, standardise
+from espnet2_realtse.layers.kernels.simd import any_layout, kernel, scratch, store
 from espnet2_realtse.layers.kernels.strassen import TILE_ROWS
 from espnet2_realtse.layers.memory import WORTH_THREADS, feature_map
 from espnet2_realtse.layers.threads import spread
@@ -21,39 +20,21 @@ from espnet2_realtse.layers.threads import spread
 _EPS = 1e-5
 _SPAN_ROWS = 576  # Steps times sequences.
 
-_no_floats = zeros(types.float32, PANEL)
 
-
-@inline
-def _moments(x: Array) -> tuple[np.float32, np.float32]:
-    """The mean of (steps, channels), and the scale that gives them unit variance."""
-    sums = squares = _no_floats()
-    for t in range(len(x)):
-        for c in range(0, x.shape[1], PANEL):
-            sums += load(x, t, c)
-    mean = total(sums) / np.float32(x.size)
-    for t in range(len(x)):
-        for c in range(0, x.shape[1], PANEL):
-            squares += (load(x, t, c) - mean) * (load(x, t, c) - mean)
-    return mean, np.float32(1) / math.sqrt(total(squares) / np.float32(x.size) + np.float32(_EPS))
-
-
-@any_layout("(f4[:, :, :], f4[:, :])")
+@any_layout("(f4[:, :, :], f4[:, ::1])")
 @kernel
-def _measure(x: Array, moments: Array) -> None:
-    for n in range(len(moments)):
-        moments[n, 0], moments[n, 1] = _moments(x[n])
-
-
-@any_layout("(f4[:, :, :], f4[:, :], f4[:], f4[:], f4[:, :, :])")
-@kernel
-def _normalise(x: Array, moments: Array, gain: Array, bias: Array, y: Array) -> None:
-    """From (sequences, steps, channels) to steps first. Without the sequences' `moments`, each step alone."""
+def _measure(x: Array, known: Array) -> None:
     for n in range(len(x)):
-        for t in range(x.shape[1]):
-            mean, scale = (moments[n, 0], moments[n, 1]) if len(moments) else _moments(x[n, t : t + 1])
-            for c in range(0, len(gain), PANEL):
-                store((load(x, n, t, c) - mean) * scale * load(gain, c) + load(bias, c), y, t, n, c)
+        known[n, 0], known[n, 1] = moments(x[n], _EPS)
+
+
+@any_layout("(f4[:, :, :], f4[:, ::1], f4[:, ::1], f4[:, :, ::1])")
+@kernel
+def _normalise(x: Array, known: Array, affine: Array, y: Array) -> None:
+    """From (sequences, steps, channels) to steps first."""
+    statistics = scratch(np.float32, 2, 16)
+    for n in range(len(x)):
+        standardise(x[n], known[n], affine, _EPS, statistics, y[:, n])
 
 
 @any_layout("(f4[:, :, :], f4[:, :, :], f4[:, :, :])")
@@ -70,23 +51,24 @@ class _Twin:
     """The layer's weights beside the LSTM's. Each direction has its own part of the projection."""
 
     def __init__(self, layer: Any) -> None:
-        self.norm, self.offset = (array(layer.gain), array(layer.bias)), array(layer.projection.bias)
+        self.affine, self.offset = (
+            stack_affine(array(layer.gain), array(layer.bias)),
+            array(layer.projection.bias),
+        )
         parts = np.hsplit(array(layer.projection.weight), 1 + layer.lstm.bidirectional)
         self.projections = [Matrix(part) for part in parts]
 
 
 def _run_tile(layer: Any, x: Array, hidden: Array, cell: Array, y: Array) -> None:
     twin, (sequences, steps, channels) = derived(layer, _Twin), x.shape
-    moments, span = (
-        np.empty((sequences if layer.norm_over_steps else 0, 2), np.float32),
-        _SPAN_ROWS // sequences,
-    )
-    _measure(x, moments)
+    known, span = empty(sequences, 2 if layer.norm_over_steps else 0), min(_SPAN_ROWS // sequences, steps)
+    if known.size:
+        _measure(x, known)
     room, outputs = empty(span, sequences, channels), empty(span, sequences, cell.shape[2])
     for way, weights in enumerate(rounded(layer.lstm, sequences)):
         for first in range(0, steps, span)[:: -1 if way else 1]:
             part, count = np.s_[:, first : first + span], min(span, steps - first)
-            _normalise(x[part], moments, *twin.norm, room)
+            _normalise(x[part], known, twin.affine, room)
             run_direction(weights, way, room[:count], hidden[way], cell[way], outputs)
             twin.projections[way].apply(outputs[:count], None if way else twin.offset, out=room[:count])
             _add((y if way else x)[part], room, y[part])

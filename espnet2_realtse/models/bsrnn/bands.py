@@ -1,7 +1,6 @@
 """The BSRNN's way from bins to bands and back."""
 
 import functools
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -53,13 +52,13 @@ class BandMask(nn.Module):
     def __init__(self, groups: Groups, channels: int, causal: bool) -> None:
         super().__init__()
         self.counts, hidden = [count for count, _ in groups], 4 * channels
-        self.heads: Any = nn.ModuleList()
+        heads = []
         for count, width in groups:
             last = BandLinear(count, hidden, 4 * width)  # real, imaginary, and a gate for each
             with torch.no_grad():  # Ours: the mask starts near one half.
                 last.weight.mul_(0.3)
                 last.bias.zero_()[:, :width] = 1
-            self.heads.append(
+            heads.append(
                 nn.Sequential(
                     BandNorm(count, channels, causal),
                     BandLinear(count, channels, hidden),
@@ -69,18 +68,15 @@ class BandMask(nn.Module):
                     last,
                 )
             )
-        self.networks = [head[1:] for head in self.heads]
+        self.heads = nn.ModuleList(heads)
+        # The norm may need all frames, and the rest takes them in tiles.
+        self.stages: list[tuple[nn.Module, nn.Module]] = [(head[0], head[1:]) for head in heads]
 
     def forward(self, features: Tensor) -> Tensor:
         masks = []
-        for part, head, network in zip(
-            features.movedim(2, 0).split(self.counts), self.heads, self.networks, strict=True
-        ):
-            run = (
-                functools.partial(kernels.lowering.run, network)
-                if kernels.fit_products(part, part.shape[3])
-                else network
-            )
-            value, gate = in_tiles(run, head[0](part), 2, TILE_FRAMES).float().chunk(2, dim=3)
+        for part, (norm, network) in zip(features.movedim(2, 0).split(self.counts), self.stages, strict=True):
+            on_arrays = kernels.fit_products(part, part.shape[3])
+            run = functools.partial(kernels.lowering.run, network) if on_arrays else network
+            value, gate = in_tiles(run, norm(part), 2, TILE_FRAMES).float().chunk(2, dim=3)
             masks.append(value * gate.sigmoid())
         return join_bands(masks, planes=2)
