@@ -18,13 +18,13 @@ def raise_magnitude(spectrum: Tensor, power: float) -> Tensor:
     return spectrum if power == 1 else spectrum * magnitude(spectrum) ** (power - 1)
 
 
-def levels(spectrum: Tensor, extra: Tensor, power: float) -> Tensor:
+def levels(magnitudes: Tensor, extra: Tensor, power: float) -> Tensor:
     """The compressed magnitudes, then the contrast with them of each `extra` plane, such as a TF-map.
 
     That difference tells the voices apart, and is so small that a network is slow to find it. The enrollment
     has zeros for those planes, and gets no contrast.
     """
-    size = magnitude(spectrum) ** power
+    size = magnitudes**power
     contrast = torch.where(extra > 0, extra.float().clamp(min=FLOOR) ** power - size, 0.0)
     return torch.cat([size, _CONTRAST * contrast], dim=3)
 

@@ -13,7 +13,7 @@ from espnet2_realtse.config import Settings
 from espnet2_realtse.layers.frame_attention import FrameAttention
 from espnet2_realtse.layers.memory import checkpointed
 from espnet2_realtse.layers.residual_lstm import ResidualLstm
-from espnet2_realtse.layers.spectra import levels, multiply
+from espnet2_realtse.layers.spectra import levels, magnitude, multiply
 from espnet2_realtse.layers.stft import Stft
 from espnet2_realtse.models.base import Cue, Extractor, State
 from espnet2_realtse.models.conditioners import Conditioner, ConditionerConfig, cue_defaults
@@ -124,7 +124,9 @@ class UsefTfGridNet(Extractor):
 
     def _encode(self, spectrum: Tensor, extra: Tensor, counts: Tensor) -> Tensor:
         planes = (
-            levels(spectrum, extra, _POWER) if self.config.masking else torch.cat([spectrum, extra], dim=3)
+            levels(magnitude(spectrum), extra, _POWER)
+            if self.config.masking
+            else torch.cat([spectrum, extra], dim=3)
         )
         valid = valid_mask(counts, planes.shape[1])[..., None, None]
         features = self.encoder((planes * valid).movedim(3, 1)).movedim(1, 3)

@@ -40,7 +40,8 @@ class BandEncoder(nn.Module):
     def forward(
         self, spectrum: Tensor, extra: Tensor, state: EncoderState, position: int
     ) -> tuple[Tensor, Tensor, EncoderState]:
-        phase, sizes = spectrum / magnitude(spectrum), levels(spectrum, extra, self.compression)
+        magnitudes = magnitude(spectrum)
+        phase, sizes = spectrum / magnitudes, levels(magnitudes, extra, self.compression)
         phases = torch.cat([state.history, phase], dim=1)
         neighbours = phases[:, :-1], F.pad(phase[:, :, :-1], (0, 0, 1, 0))
         turns = [sizes[..., :1] * multiply_conjugate(phase, neighbour) for neighbour in neighbours]

@@ -46,6 +46,7 @@ class SwiftNet(Extractor):
         super().__init__(config)
         self.stft = Stft(config.window, config.hop)
         self.block_size, self.delay = config.chunk_frames * config.hop, self.stft.delay
+        self.widest_frame = config.bins() * max(config.channels, 2 * config.hidden)
         self.conditioner = Conditioner(
             config.conditioner,
             channels=config.channels,
@@ -105,9 +106,10 @@ class SwiftNet(Extractor):
         """On the CPU, a few blocks at a time: they fit the cache, and in inference threads share them."""
         if not kernels.fit(spectrum) or self._compiles:
             return [(spectrum, position)]
-        (batch, frames), bins = spectrum.shape[:2], self.config.bins()
-        chunk, width = self.config.chunk_frames, max(self.config.channels, 2 * self.config.hidden)
-        size = max(_TILE_NUMBERS // (batch * bins * width), _TRAINING_FRAMES * torch.is_grad_enabled(), chunk)
+        (batch, frames), chunk = spectrum.shape[:2], self.config.chunk_frames
+        size = max(
+            _TILE_NUMBERS // (batch * self.widest_frame), _TRAINING_FRAMES * torch.is_grad_enabled(), chunk
+        )
         size -= size % chunk
         return [(spectrum[:, start : start + size], position + start) for start in range(0, frames, size)]
 
