@@ -17,7 +17,7 @@ from espnet2_realtse.layers.spectra import levels, magnitude, multiply
 from espnet2_realtse.layers.stft import Stft
 from espnet2_realtse.models.base import Cue, Extractor, State
 from espnet2_realtse.models.conditioners import Conditioner, ConditionerConfig, cue_defaults
-from espnet2_realtse.padding import masked_mean, standardise, valid_mask
+from espnet2_realtse.padding import masked_mean, valid_mask
 
 _POWER = 0.3  # of the magnitudes that the masking form reads
 
@@ -129,8 +129,12 @@ class UsefTfGridNet(Extractor):
             else torch.cat([spectrum, extra], dim=3)
         )
         valid = valid_mask(counts, planes.shape[1])[..., None, None]
-        features = self.encoder((planes * valid).movedim(3, 1)).movedim(1, 3)
-        return torch.addcmul(self.bias, standardise(features, valid, (1, 2, 3), eps=1e-5), self.gain)
+        features = self.encoder((planes * valid).movedim(3, 1)).movedim(1, 3).float()
+        # From each frame's moments, since every temporary of the features' size must be paged in.
+        spreads, centres = torch.var_mean(features, (2, 3), correction=0, keepdim=True)
+        mean = masked_mean(centres, valid, 1)
+        scale = self.gain * (masked_mean(spreads + (centres - mean).square(), valid, 1) + 1e-5).rsqrt()
+        return torch.addcmul(self.bias - mean * scale, features, scale)
 
     def _encode_enrollment(self, wave: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         wave, _ = _unit_level(wave, valid_mask(lengths, wave.shape[1]))

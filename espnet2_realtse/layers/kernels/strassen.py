@@ -35,6 +35,7 @@ from espnet2_realtse.layers.kernels.simd import (
     store,
     to_floats,
     total,
+    view,
     zeros,
 )
 from espnet2_realtse.layers.kernels.tiles import (
@@ -49,10 +50,11 @@ from espnet2_realtse.layers.kernels.tiles import (
     row_totals,
 )
 
-TILE_ROWS = 48
-"""Rows that are multiplied together. Multiples of 16 waste nothing."""
+TILE_ROWS = 144
+"""The most rows that are multiplied together, and share one reading of the weights. 16s waste nothing."""
 
 _LENGTH = 32000  # Of a row or column, so that no result overflows 32 bits.
+_MOST_INPUTS = 128  # Of a block, for a full tile's factors to fit the second-level cache.
 _PEAK = 16000  # Of a sum of blocks, so that a row's number plus a column's fits 16 bits.
 
 # The seven factors are the same sums of quarters on both sides, in another order.
@@ -177,9 +179,8 @@ def _start(row: int, chunks: int) -> int:
 
 
 @inline
-def _round_rows(x: Array, side: int, factors: Array, units: Array, surplus: Array) -> None:
+def _round_rows(x: Array, side: int, chunks: int, factors: Array, units: Array, surplus: Array) -> None:
     """A factor is (tiles, chunks, `ROWS`, 16). `surplus` gets minus Winograd's, block by block."""
-    chunks = factors.shape[1] // (TILE_ROWS // side * PANEL)
     for row in range(len(x)):
         squares = peak = _no_floats()
         for k in range(0, x.shape[1], PANEL):
@@ -203,7 +204,7 @@ def _round_rows(x: Array, side: int, factors: Array, units: Array, surplus: Arra
                 for k in range(row * chunks * PANEL, (row + ROWS) * chunks * PANEL, ROWS * PANEL):
                     found = less_surplus(found, _as_words(_load_tile(factors, p, k)))
                 store(row_totals(found), surplus, p, row)
-        _contract(surplus, PANEL)
+        _contract(surplus, rows)
 
 
 @any_layout("(f4[:, :], i2[:, :, ::1], f4[::1], i4[:, :, ::1], i2[:, ::1], f4[::1], b1, f4[:, :])")
@@ -213,17 +214,21 @@ def multiply(
     bias: Array, adding: bool, y: Array,
 ) -> None:  # fmt: skip
     """`y = x @ matrix + bias`, or `y +=` that. The four arrays after `x` are `LargeMatrix.arrays()`."""
-    products = panels.shape[1]
+    products, chunks = panels.shape[1], panels.shape[2] // PANEL**2
     side = 4 if products > 1 else 1
-    units, surplus = scratch(np.float32, TILE_ROWS), scratch(np.int32, products, TILE_ROWS)
-    sums = scratch(np.int32, products, TILE_ROWS // side * PANEL)
-    for m in range(0, len(x), TILE_ROWS):
-        tile = x[m : m + TILE_ROWS]
+    most = room.shape[1] // (chunks * PANEL) * side
+    units, surplus = scratch(np.float32, most), scratch(np.int32, products, most // side + PANEL)
+    all_sums = scratch(np.int32, products, most // side * PANEL)
+    for m in range(0, len(x), most):
+        tile = x[m : m + most]
         rows = (len(tile) + side - 1) // side
-        _round_rows(tile, side, room, units, surplus)
+        # Packed tightly, since gaps would crowd them into a few of the cache's sets.
+        factors = view(room, products, (rows + -rows % ROWS) * chunks * PANEL)
+        sums = view(all_sums, products, rows * PANEL)
+        _round_rows(tile, side, chunks, factors, units, surplus)
         for group in range(len(panels)):
             for p in range(products):
-                _multiply_block(room[p], panels[group, p], sums[p], rows)
+                _multiply_block(factors[p], panels[group, p], sums[p], rows)
             _contract(sums, rows * PANEL)
             for j in range(min(side, y.shape[1] // PANEL - group * side)):
                 n = (group * side + j) * PANEL
@@ -294,5 +299,7 @@ class LargeMatrix:
     def arrays(self) -> tuple[Array, ...]:
         """The last one is fresh room for the rounded rows."""
         _, products, size = self.panels.shape
-        room = empty(products, size // PANEL * TILE_ROWS // self.side, dtype=np.int16)
+        inputs = size // PANEL  # Of a block.
+        rows = TILE_ROWS if self.side > 1 and inputs <= _MOST_INPUTS else TILE_ROWS // 3
+        room = empty(products, inputs * rows // self.side, dtype=np.int16)
         return self.panels, self.units, self.surplus, room
