@@ -5,6 +5,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from espnet2_realtse.audio import SAMPLE_RATE
+from espnet2_realtse.layers import kernels
 from espnet2_realtse.layers.products import grouped_linear
 
 type Bands = tuple[tuple[PositiveInt, PositiveInt], ...]
@@ -59,3 +60,31 @@ class BandLinear(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return grouped_linear(x.flatten(1, 2), self.weight, self.bias).unflatten(1, x.shape[1:3])
+
+
+class ToBands(nn.ModuleList):
+    """From (batch, frames, bins, planes) to (batch, frames, bands, channels), without a bias."""
+
+    def __init__(self, groups: Groups, planes: int, channels: int) -> None:
+        super().__init__(BandLinear(count, planes * width, channels, bias=False) for count, width in groups)
+        self.groups = groups
+
+    def forward(self, planes: Tensor) -> Tensor:
+        if kernels.fit_products(planes):
+            return kernels.lowering.run(self, planes)
+        parts = zip(self, split_bands(planes, self.groups), strict=True)
+        return torch.cat([linear(part).movedim(0, 2) for linear, part in parts], dim=2)
+
+
+class ToBins(nn.ModuleList):
+    """From (batch, frames, bands, channels) to (batch, frames, bins, planes)."""
+
+    def __init__(self, groups: Groups, channels: int, planes: int) -> None:
+        super().__init__(BandLinear(count, channels, planes * width) for count, width in groups)
+        self.groups, self.planes = groups, planes
+
+    def forward(self, x: Tensor) -> Tensor:
+        if kernels.fit_products(x):
+            return kernels.lowering.run(self, x)
+        parts = zip(self, x.movedim(2, 0).split([count for count, _ in self.groups]), strict=True)
+        return join_bands([linear(part) for linear, part in parts], self.planes)

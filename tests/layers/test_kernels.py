@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from espnet2_realtse.layers import kernels
 from espnet2_realtse.layers.attention import CausalAttention
+from espnet2_realtse.layers.bands import ToBands, ToBins
 from espnet2_realtse.layers.convolution import CausalConv, Depthwise, Fold
 from espnet2_realtse.layers.kernels.simd import (
     exp,
@@ -88,6 +89,14 @@ def test_causal_convolution(pieces, widths, bias):
 def test_fold(width, bins):
     layer, x, onto = Fold(16, width), torch.randn(2, 3, bins, 16), torch.randn(2, 3, bins + width - 1, 16)
     assert_agree(layer(x, onto), kernels.lowering.run(layer, x, onto), 55)
+
+
+@pytest.mark.parametrize("channels", [16, 10])
+@pytest.mark.parametrize("frames", [1, 7])
+def test_to_bands_and_back(channels, frames):
+    groups, planes = [(3, 1), (2, 4), (1, 9)], torch.randn(2, frames, 20, 4, requires_grad=True)
+    there, back = ToBands(groups, 4, channels), ToBins(groups, channels, 3)
+    assert_kernels_equal_plain(lambda: (there(planes), back(there(planes))), [planes])
 
 
 @pytest.mark.parametrize("channels", [16, 24, 10])

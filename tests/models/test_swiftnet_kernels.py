@@ -50,6 +50,17 @@ def test_kernels_equal_the_plain_form(changes, blocks):
     assert_kernels_equal_plain(lambda: stream(model, cue, audio, blocks), list(model.parameters()))
 
 
+@pytest.mark.parametrize("units", [32, 10])
+@torch.inference_mode()
+def test_bands_and_full_band_layers_on_arrays_equal_the_plain_form(units):
+    model, cue = build(window=64, hop=32, bands=[[4, 500], [4, 1000]], full_band_units=units)
+    audio = torch.randn(2, 4 * model.block_size)
+    with kernels.plain_forms():
+        expected = stream(model, cue, audio, 4)
+    with computing("int16", "cpu"):
+        assert_agree(expected, stream(model, cue, audio, 1), 50)
+
+
 @pytest.mark.parametrize("precision", ["float32", "int16", "bfloat16"])
 @torch.inference_mode()
 def test_a_step_leaves_its_state_as_it_was(precision):

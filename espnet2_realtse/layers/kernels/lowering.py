@@ -14,10 +14,11 @@ import numpy as np
 from torch import Tensor, nn
 
 from espnet2_realtse.layers.attention import CausalAttention, FrameProjection
-from espnet2_realtse.layers.bands import BandLinear
+from espnet2_realtse.layers.bands import BandLinear, ToBands, ToBins
 from espnet2_realtse.layers.convolution import CausalConv, Depthwise, Fold
 from espnet2_realtse.layers.kernels import (
     activations,
+    bands,
     causal_attention,
     convolution,
     depthwise,
@@ -52,6 +53,8 @@ _LAYERS: dict[type[nn.Module], Callable[[Any], Callable[..., Any]]] = {
     Injection: injection.bind,
     LayerNorm: norms.bind_layer_norm,
     Linear: linear.Bound,
+    ToBands: bands.bind_to_bands,
+    ToBins: bands.bind_to_bins,
     nn.Sequential: lambda parts: functools.partial(_in_turn, [_lower(part) for part in parts]),
     nn.Tanh: lambda _: activations.tanh,
     nn.ReLU: lambda _: lambda x: np.maximum(x, 0),

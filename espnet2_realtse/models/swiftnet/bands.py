@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from espnet2_realtse.layers.bands import BandLinear, band_groups, join_bands, split_bands
+from espnet2_realtse.layers.bands import ToBands, ToBins, band_groups
 from espnet2_realtse.layers.norms import LayerNorm
 from espnet2_realtse.layers.products import Linear
 from espnet2_realtse.layers.spectra import levels, magnitude, multiply, multiply_conjugate
@@ -23,12 +23,9 @@ class BandEncoder(nn.Module):
     def __init__(self, config: SwiftNetConfig, extra_planes: int) -> None:
         super().__init__()
         self.compression, self.bins = config.compression, config.window // 2 + 1
-        self.groups, channels = band_groups(config.bands or (), config.window), config.channels
+        groups, channels = band_groups(config.bands or (), config.window), config.channels
         # With no bias before the norm, the input's level has no effect.
-        self.linears = nn.ModuleList(
-            BandLinear(count, (5 + extra_planes) * width, channels, bias=False)
-            for count, width in self.groups
-        )
+        self.linears = ToBands(groups, 5 + extra_planes, channels)
         self.norm = config.norm(channels)
         self.band_bias = nn.Parameter(torch.zeros(config.bins(), channels))
         self.bottleneck = Linear(channels, channels)
@@ -45,9 +42,7 @@ class BandEncoder(nn.Module):
         phases = torch.cat([state.history, phase], dim=1)
         neighbours = phases[:, :-1], F.pad(phase[:, :, :-1], (0, 0, 1, 0))
         turns = [sizes[..., :1] * multiply_conjugate(phase, neighbour) for neighbour in neighbours]
-        planes = torch.cat([sizes, *turns], dim=3)
-        parts = zip(self.linears, split_bands(planes, self.groups), strict=True)
-        x = torch.cat([linear(part).movedim(0, 2) for linear, part in parts], dim=2)
+        x = self.linears(torch.cat([sizes, *turns], dim=3))
         x, sums = self.norm(x, state.sums, position)
         x = self.full_band(self.bottleneck((x + self.band_bias).relu()))
         return spectrum, x, EncoderState(phases[:, -1:], sums)
@@ -59,9 +54,8 @@ class BandDecoder(nn.Module):
     def __init__(self, config: SwiftNetConfig) -> None:
         super().__init__()
         groups, channels = band_groups(config.bands or (), config.window), config.channels
-        self.counts = [count for count, _ in groups]
         self.hidden = nn.Sequential(LayerNorm(channels), Linear(channels, 2 * channels), nn.ReLU())
-        self.linears = nn.ModuleList(BandLinear(count, 2 * channels, 3 * width) for count, width in groups)
+        self.linears = ToBins(groups, 2 * channels, planes=3)
         with torch.no_grad():
             for parameter in self.linears.parameters():
                 parameter.mul_(0.1)
@@ -70,6 +64,5 @@ class BandDecoder(nn.Module):
         return ()
 
     def forward(self, x: Tensor, spectrum: Tensor, state: tuple[()]) -> tuple[Tensor, tuple[()]]:
-        parts = zip(self.linears, self.hidden(x).movedim(2, 0).split(self.counts), strict=True)
-        mask = join_bands([linear(part) for linear, part in parts], planes=3).float()
+        mask = self.linears(self.hidden(x)).float()
         return (spectrum + multiply(mask[..., :2], spectrum)) * mask[..., 2:].sigmoid(), state
