@@ -119,6 +119,15 @@ def test_mixed_precision_works_on_the_cpu(project, key):
     assert 0 < abs(mixed / plain - 1) < 0.1
 
 
+def test_muon_can_leave_gains_and_biases_out_of_the_weight_decay(project):
+    project.config(max_epoch=1, optim="muon", optim_conf={"lr": 1e-3, "weight_decay": 200})
+    project.succeed("all")
+    project.succeed("matrices", enh_args="--exclude_weight_decay true")
+    gain = next(name for name in project.weights("all") if name.endswith(".gain"))
+    decayed, spared = (project.weights(tag)[gain] for tag in ("all", "matrices"))
+    assert decayed.max() < 0.9 < spared.min()
+
+
 def test_the_clock_ends_a_run_cleanly_and_for_good(project, monkeypatch):
     from espnet2_realtse.training import schedule
 

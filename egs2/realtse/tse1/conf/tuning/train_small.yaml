@@ -5,6 +5,7 @@ extractor_conf:
   window: 1024
   hop: 512
   bands: [[14, 63], [8, 125], [6, 313], [3, 875]]  # 32 in all
+  full_band_units: 128
   chunk_frames: 2  # 96 ms of latency, as in the paper
   channels: 32
   hidden: 32
@@ -30,6 +31,7 @@ mixing:
   chunk_seconds: 2
   speaker_sampling: duration
   speed_factors: [0.9, 1.0, 1.1]
+  same_voice_probability: 1
   speaker_weights: [0, 1]
   sir_db: [-5, 5]
   same_corpus_probability: 0.7
