@@ -9,11 +9,14 @@ from espnet2_realtse.layers.kernels.arrays import Array, array, empty
 from espnet2_realtse.layers.kernels.attention import SHORT, Cache, attend_in_cache, extend_cache
 from espnet2_realtse.layers.kernels.linear import pad
 from espnet2_realtse.layers.kernels.matrix import Matrix, multiply_rows
-from espnet2_realtse.layers.kernels.simd import kernel, pasted, view
+from espnet2_realtse.layers.kernels.simd import kernel, pasted, routine, view
 from espnet2_realtse.layers.kernels.tokens import Tokeniser, fill_tokens, join_heads, tokeniser
 
 type Product = tuple[Array, Array]
 """A matrix's panels, and its bias."""
+
+# As kernels, they would each be assembled by themselves too.
+_attend, _tokenise = routine(attend_in_cache.py_func), routine(fill_tokens.py_func)
 
 
 @pasted
@@ -36,13 +39,11 @@ def _run(
     queries, keys = view(rooms[1], batch, heads, frames, size), view(rooms[2], batch, heads, frames, size)
     values = view(y, batch, heads, frames, bins * channels // heads)
     for index, part in enumerate((queries, keys, values)):
-        fill_tokens(projected, *parts[index], part)
-    attend_in_cache(queries, keys, values, cache, window, values)
+        _tokenise(projected, *parts[index], part)
+    _attend(queries, keys, values, cache, window, values)
     joined = view(rooms[1], batch, frames, bins, channels)
     join_heads(values, joined)
-    fill_tokens(
-        _project(joined, products[1], rooms[0]), *parts[3], view(y, batch, 1, frames, bins * channels)
-    )
+    _tokenise(_project(joined, products[1], rooms[0]), *parts[3], view(y, batch, 1, frames, bins * channels))
 
 
 def _bind_projections(*layers: Any) -> tuple[Product, list[Tokeniser]]:

@@ -20,13 +20,12 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
-from numba.core.runtime import rtsys
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from espnet2_realtse.layers.kernels import LANES
+from espnet2_realtse.layers.kernels.compiler import HelperCompiler, KernelCache
 
 FEATURES = set(re.findall(r"\+([^,]+)", cpu_target.target_context.codegen().magic_tuple()[2]))
 """Of the processor that numba compiles for, by LLVM's names."""
@@ -44,22 +43,17 @@ _OPTIONS = {
     "no_cfunc_wrapper": True,
 }
 
-inline = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+
+_HELPER = {"no_cpython_wrapper": True, "pipeline_class": HelperCompiler, **_OPTIONS}
+
+inline = numba.njit(forceinline=True, **_HELPER)
 """For the helpers of a kernel."""
 
 pasted = numba.njit(inline="always", **_OPTIONS)
 """For a helper that only calls routines. As a function of its own, it would compile them once more."""
 
-routine = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
+routine = numba.njit(**_HELPER)
 """For large helpers, and those that make `scratch`."""
-
-
-class _Cache(FunctionCache):
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """numba would first import all that it can compile, which takes 0.8 s and serves no cached kernel."""
-        rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -70,7 +64,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     function.__qualname__ += f"_{_FINGERPRINT:x}"
     compiled = numba.njit(function, nogil=True, **_OPTIONS)
     with contextlib.suppress(RuntimeError):  # No folder is writable, so each process compiles.
-        compiled._cache = _Cache(function)
+        compiled._cache = KernelCache(function)
     return compiled
 
 
