@@ -69,7 +69,7 @@ def test_the_documented_example_needs_only_onnxruntime_and_numpy(exported, tmp_p
     ("kind", "form"),
     [
         ("swiftnet", {}),
-        ("swiftnet", {"bands": [[4, 500], [2, 1000]], "chunk_frames": 2}),
+        ("swiftnet", {"bands": [[4, 500], [2, 1000]], "chunk_frames": 2, "full_band_units": 8}),
         ("usef", {"masking": True}),
     ],
 )

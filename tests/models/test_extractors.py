@@ -23,7 +23,7 @@ SIZES = {
         "swiftnet",
         {"window": 64, "hop": 32, "channels": 8, "hidden": 8, "passes": 2, "sru_layers": 1, "unfold": 2}
         | {"chunk_frames": 3, "lookahead_layers": 1, "lookahead_units": 4, "compression": 0.3}
-        | {"bands": [[4, 500], [2, 1000]], "norm_across_bins": True},
+        | {"bands": [[4, 500], [2, 1000]], "norm_across_bins": True, "full_band_units": 8},
     ),
     "masking_usef": (
         "usef_tfgridnet",

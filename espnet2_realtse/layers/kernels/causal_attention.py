@@ -33,7 +33,7 @@ def _run(
     x: Array, products: tuple[Product, Product], parts: tuple[Tokeniser, ...], cache: Cache, window: int,
     rooms: Array, y: Array,
 ) -> None:  # fmt: skip
-    """`parts` are for the queries, the keys, the values and the output."""
+    """`parts` are for the queries, the keys, the values and the output. On the way, `y` holds the values."""
     (batch, frames, bins, channels), (heads, _, size) = x.shape, parts[0][2].shape
     projected = _project(x, products[0], rooms[0])
     queries, keys = view(rooms[1], batch, heads, frames, size), view(rooms[2], batch, heads, frames, size)
@@ -47,9 +47,8 @@ def _run(
 
 
 def _bind_projections(*layers: Any) -> tuple[Product, list[Tokeniser]]:
-    weight, bias = (
-        np.concatenate([array(getattr(x.linear, name)) for x in layers]) for name in ("weight", "bias")
-    )
+    weight = np.concatenate([array(layer.linear.weight) for layer in layers])
+    bias = np.concatenate([array(layer.linear.bias) for layer in layers])
     matrix, starts = Matrix(weight), np.cumsum([0, *(layer.linear.out_features for layer in layers)])
     parts = [tokeniser(x, matrix.outputs, int(start)) for x, start in zip(layers, starts, strict=False)]
     return (matrix.panels, pad(bias)), parts

@@ -1,6 +1,6 @@
 """Running a module on arrays, with its products in int16 and without gradients.
 
-A streaming block is a thousand small operations, and torch's tensors and modules add microseconds to each.
+A streaming block is hundreds of small operations, and torch's tensors and modules add microseconds to each.
 So a module gets a twin: the layers below become kernels with their weights bound, and whatever is built of
 them keeps its own `forward`. That may use only what tensors and arrays share, such as `+` and `reshape`.
 """

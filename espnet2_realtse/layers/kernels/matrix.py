@@ -21,7 +21,7 @@ def multiply_rows(x: Array, hop: int, length: int, panels: Array, bias: Array, o
     groups, width, share, outputs = len(panels), 2 * (panels.shape[2] - 2), len(y) // len(panels), y.shape[1]
     tiles = scratch(np.int32, _BLOCK, tile_size(width))
     sources, targets = scratch(np.intp, BLOCK_ROWS), scratch(np.intp, BLOCK_ROWS)
-    sequence = start = 0
+    by_tile, sequence, start = view(targets, _BLOCK, ROWS), 0, 0
     for g in range(groups):
         for first in range(g * share, (g + 1) * share, BLOCK_ROWS):
             rows = min(BLOCK_ROWS, (g + 1) * share - first)
@@ -36,9 +36,7 @@ def multiply_rows(x: Array, hop: int, length: int, panels: Array, bias: Array, o
             for n in range(0, outputs, PANEL):
                 panel, offsets = panels[g, n // PANEL], bias[g * outputs + n :]
                 for i in range(count):
-                    store_rows(
-                        multiply_tile(tiles[i], panel, offsets), view(targets, count, ROWS)[i], n, onto, y
-                    )
+                    store_rows(multiply_tile(tiles[i], panel, offsets), by_tile[i], n, onto, y)
 
 
 NOTHING = np.empty((0, 0), np.float32)

@@ -41,7 +41,7 @@ def _gate(plan: Constant, drive: Vector, peepholes: Array, cell: Vector, which: 
 
 @inline
 def _rough_gate(plan: Constant, drive: Vector, peepholes: Array, cell: Vector, which: int, h: int) -> Vector:
-    """For a `drive` from an int16 product, which holds the bias. Only a stream needs a long memory."""
+    """For a `drive` from an int16 product, which holds the bias. Two directions mean few steps."""
     drive, directions = drive + load_row(plan, peepholes, which, h) * cell, sizes(plan)[1]
     return sigmoid(drive) if which == 0 and directions == 1 else rough_sigmoid(drive)
 
@@ -173,9 +173,8 @@ def _run_stack(
                 drives, skip, rows = gates, (y if layer else x)[:, g], view(y if layer else x, y.size)
                 weights, bias = panels[layer - given][g : g + 1], biases[layer, g]
                 multiply_rows(rows[g * width :], groups * width, len(rows), weights, bias, nothing, gates)
-            _recur_roughly(
-                plan, steps_first, drives, skip, peepholes[layer, g], cells[layer, g], y[:, g], nothing
-            )
+            own, cell = peepholes[layer, g], cells[layer, g]
+            _recur_roughly(plan, steps_first, drives, skip, own, cell, y[:, g], nothing)
 
 
 def _bind_first(layer: Any, bias: Array, window: int) -> Callable[[Array], Array]:
@@ -189,13 +188,10 @@ def _bind_first(layer: Any, bias: Array, window: int) -> Callable[[Array], Array
 
 def bind(stack: Any) -> Callable[..., tuple[Array, Array]]:
     """A `GroupedSru`. The groups lie side by side in the result's memory, as its callers need them."""
-    window, plan, width, layers = (
-        stack.window,
-        _plan(*stack.shape),
-        math.prod(stack.shape),
-        list(stack.layers),
-    )
+    window, layers = stack.window, list(stack.layers)
+    plan, width = _plan(*stack.shape), math.prod(stack.shape)
     peepholes = np.stack([array(layer.peepholes) for layer in layers])
+    # Of the candidate, which has none, and of the two gates.
     biases = np.insert(peepholes[:, :, :, 2:], 0, 0, axis=3).reshape(len(layers), stack.groups, -1)
     is_special = window > 1 or layers[0].skip_weight is not None
     first = _bind_first(layers.pop(0), biases[0], window) if is_special else None
@@ -207,6 +203,7 @@ def bind(stack: Any) -> Callable[..., tuple[Array, Array]]:
         groups, sequences, steps, _ = x.shape
         size, steps = (len(peepholes), groups, sequences, *stack.shape), steps - window + 1
         cells = np.zeros(size, np.float32) if cells is None else cells.reshape(size).copy()
+        # The rows keep the order that they have in memory.
         rows, steps_first = sequences * steps, not first and x.strides[1] < x.strides[2]
         if first:
             x = first(x).reshape(groups, rows, 4 * width)

@@ -73,8 +73,9 @@ def _mix_outputs(products: Array, bias: Array, onto: Array, y: Array) -> None:
 @kernel
 def _convolve(
     x: Array, margin: int, panels: Array, bias: Array, onto: Array, terms: Array, products: Array,
-    no_bias: Array, y: Array
+    no_bias: Array, y: Array,
 ) -> None:  # fmt: skip
+    """A few sequences at a time: as many as `terms` and `products` have room for."""
     (groups, sequences, _, inputs), outputs = x.shape, y.shape[1]
     steps, sets = len(y) // (groups * sequences), 2 * (panels.shape[2] - 2) // inputs
     count = (steps + _STEP - 1) // _STEP
@@ -82,17 +83,13 @@ def _convolve(
     for g in range(groups):
         for first in range(0, sequences, together):
             taken = min(together, sequences - first)
-            mixed, found = (
-                view(terms, _TERMS, taken, reads, inputs),
-                view(products, _TERMS, taken, count, outputs),
-            )
+            mixed = view(terms, _TERMS, taken, reads, inputs)
             for n in range(taken):
                 for j in range(reads):
                     _mix_inputs(x[g, first + n], j * _STEP - margin, mixed[:, n, j])
-            weights = panels[g * _TERMS : (g + 1) * _TERMS]
-            multiply_rows(
-                terms, inputs, reads * inputs, weights, no_bias, y[:0], products[: _TERMS * taken * count]
-            )
+            weights, rows = panels[g * _TERMS : (g + 1) * _TERMS], products[: _TERMS * taken * count]
+            multiply_rows(terms, inputs, reads * inputs, weights, no_bias, y[:0], rows)
+            found = view(products, _TERMS, taken, count, outputs)
             for n in range(taken):
                 start = (g * sequences + first + n) * steps
                 for j in range(count):
