@@ -1,15 +1,11 @@
 """Chains of elementwise operations, each way, in one pass over the memory. Arrays are (rows, channels)."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
+from torch import Tensor
 
 from espnet2_realtse.layers.kernels import LANES
-from espnet2_realtse.layers.kernels.arrays import Array, array, differentiable, empty
+from espnet2_realtse.layers.kernels.arrays import Array, differentiable, empty
 from espnet2_realtse.layers.kernels.simd import Vector, if_above, inline, kernel, load, store
-
-_ONES, _ZEROS = np.ones(LANES, np.float32), np.zeros(LANES, np.float32)
 
 
 def _rows(*arrays: Array) -> list[Array]:
@@ -61,16 +57,9 @@ scaled_prelu = differentiable(_prelu_forward, _prelu_backward)
 """The PReLU of `(x + extra) * scale + bias`."""
 
 
-def bind_prelu(layer: Any) -> Callable[[Array], Array]:
-    slope = array(layer.weight)
-
-    def call(x: Array) -> Array:
-        y = empty(*x.shape)
-        vectors = x.reshape(-1, LANES)
-        activate(vectors, vectors[:0], y.reshape(-1, LANES), _ONES, _ZEROS, slope[0])
-        return y
-
-    return call
+def prelu(x: Tensor, slope: Tensor) -> Tensor:
+    """torch's own is over ten times as slow in the backward pass."""
+    return scaled_prelu(x, x.new_ones(x.shape[-1]), x.new_zeros(x.shape[-1]), slope, None)
 
 
 @inline

@@ -149,6 +149,8 @@ class Block(nn.Module):
         if not isinstance(x, Tensor):
             return self.narrow_norm(x, sums, position, self.narrow_activation.weight)
         x, sums = self.narrow_norm(x, sums, position)
+        if kernels.fit(x, x.shape[3]):
+            return kernels.pointwise.prelu(x, self.narrow_activation.weight), sums
         return self.narrow_activation(x), sums
 
     def _leave(self, x: Tensor, residual: Tensor) -> Tensor:
