@@ -13,16 +13,9 @@ from espnet2_realtse.layers import kernels
 from espnet2_realtse.layers.attention import CausalAttention
 from espnet2_realtse.layers.bands import ToBands, ToBins
 from espnet2_realtse.layers.convolution import CausalConv, Depthwise, Fold
-from espnet2_realtse.layers.kernels.simd import (
-    exp,
-    kernel,
-    load,
-    rough_sigmoid,
-    rough_tanh,
-    sigmoid,
-    store,
-    tanh,
-)
+from espnet2_realtse.layers.kernels.activations import exp, rough_sigmoid, rough_tanh, sigmoid, tanh
+from espnet2_realtse.layers.kernels.compiler import kernel
+from espnet2_realtse.layers.kernels.simd import load, store
 from espnet2_realtse.layers.norms import CumulativeNorm, LayerNorm
 from espnet2_realtse.layers.resolution import Injection
 from espnet2_realtse.layers.sru import GroupedSru

@@ -16,21 +16,19 @@ from numba import types
 from torch import Tensor
 
 from espnet2_realtse.layers.kernels import LANES, PANEL
+from espnet2_realtse.layers.kernels.activations import exp
 from espnet2_realtse.layers.kernels.arrays import Array, aligned, array, empty, to_arrays, to_tensors
+from espnet2_realtse.layers.kernels.compiler import inline, kernel, routine
 from espnet2_realtse.layers.kernels.simd import (
     FEATURES,
     Vector,
     VectorType,
-    exp,
     fill,
     if_above,
-    inline,
-    kernel,
     load,
     loader,
     prefetch,
     primitive,
-    routine,
     scratch,
     store,
     totals,

@@ -7,9 +7,10 @@ import numpy as np
 
 from espnet2_realtse.layers.kernels.arrays import Array, array, empty
 from espnet2_realtse.layers.kernels.attention import SHORT, Cache, attend_in_cache, extend_cache
+from espnet2_realtse.layers.kernels.compiler import kernel, pasted, routine
 from espnet2_realtse.layers.kernels.linear import pad
 from espnet2_realtse.layers.kernels.matrix import Matrix, multiply_rows
-from espnet2_realtse.layers.kernels.simd import kernel, pasted, routine, view
+from espnet2_realtse.layers.kernels.simd import view
 from espnet2_realtse.layers.kernels.tokens import Tokeniser, fill_tokens, join_heads, tokeniser
 
 type Product = tuple[Array, Array]

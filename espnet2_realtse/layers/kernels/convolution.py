@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from espnet2_realtse.layers.kernels.arrays import Array, array, empty
+from espnet2_realtse.layers.kernels.compiler import kernel
 from espnet2_realtse.layers.kernels.matrix import Matrix
-from espnet2_realtse.layers.kernels.simd import kernel
 from espnet2_realtse.layers.kernels.windows import bind_windows
 
 

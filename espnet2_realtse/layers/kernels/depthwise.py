@@ -14,6 +14,7 @@ from numba.core import cgutils
 
 from espnet2_realtse.layers.kernels import LANES
 from espnet2_realtse.layers.kernels.arrays import Array, aligned, array, differentiable, empty
+from espnet2_realtse.layers.kernels.compiler import inline, kernel, pasted, routine
 from espnet2_realtse.layers.kernels.norms import measure_frame, normalised
 from espnet2_realtse.layers.kernels.simd import (
     REGISTER,
@@ -24,13 +25,9 @@ from espnet2_realtse.layers.kernels.simd import (
     constant,
     fill,
     in_order,
-    inline,
-    kernel,
     load,
-    pasted,
     prefetch,
     primitive,
-    routine,
     scratch,
     sizes,
     store,

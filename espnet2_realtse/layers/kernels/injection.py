@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from espnet2_realtse.layers.kernels import LANES
+from espnet2_realtse.layers.kernels.activations import sigmoid
 from espnet2_realtse.layers.kernels.arrays import Array, empty
+from espnet2_realtse.layers.kernels.compiler import kernel
 from espnet2_realtse.layers.kernels.depthwise import Bound, Layer, convolve_and_measure, run_frame
 from espnet2_realtse.layers.kernels.norms import normalised
-from espnet2_realtse.layers.kernels.simd import kernel, load, load_row, scratch, sigmoid, store
+from espnet2_realtse.layers.kernels.simd import load, load_row, scratch, store
 
 _NOTHING = np.empty((0, 0, 0, 0), np.float32)
 

@@ -56,7 +56,7 @@ _LAYERS: dict[type[nn.Module], Callable[[Any], Callable[..., Any]]] = {
     ToBands: bands.bind_to_bands,
     ToBins: bands.bind_to_bins,
     nn.Sequential: lambda parts: functools.partial(_in_turn, [_lower(part) for part in parts]),
-    nn.Tanh: lambda _: activations.tanh,
+    nn.Tanh: lambda _: activations.squash,
     nn.ReLU: lambda _: lambda x: np.maximum(x, 0),
 }
 

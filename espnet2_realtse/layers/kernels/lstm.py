@@ -5,19 +5,11 @@ import torch
 from torch import Tensor, nn
 
 from espnet2_realtse.layers.kernels import PANEL
+from espnet2_realtse.layers.kernels.activations import rough_sigmoid, rough_tanh, sigmoid
 from espnet2_realtse.layers.kernels.arrays import Array, array, derived, empty
+from espnet2_realtse.layers.kernels.compiler import inline, kernel
 from espnet2_realtse.layers.kernels.matmul import transposed
-from espnet2_realtse.layers.kernels.simd import (
-    ROUNDER,
-    inline,
-    kernel,
-    loader,
-    low_bits,
-    rough_sigmoid,
-    rough_tanh,
-    sigmoid,
-    store,
-)
+from espnet2_realtse.layers.kernels.simd import ROUNDER, loader, low_bits, store
 from espnet2_realtse.layers.kernels.strassen import TILE_ROWS, LargeMatrix, best_side, multiply
 
 type Direction = tuple[LargeMatrix, Array]

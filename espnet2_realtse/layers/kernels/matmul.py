@@ -9,16 +9,8 @@ from numba.core import cgutils
 
 from espnet2_realtse.layers.kernels import LANES, PANEL
 from espnet2_realtse.layers.kernels.arrays import Array, differentiable, empty
-from espnet2_realtse.layers.kernels.simd import (
-    Vector,
-    any_layout,
-    fill,
-    inline,
-    kernel,
-    load,
-    primitive,
-    store,
-)
+from espnet2_realtse.layers.kernels.compiler import any_layout, inline, kernel
+from espnet2_realtse.layers.kernels.simd import Vector, fill, load, primitive, store
 from espnet2_realtse.layers.kernels.strassen import LargeMatrix, best_side, multiply
 from espnet2_realtse.layers.memory import feature_map
 

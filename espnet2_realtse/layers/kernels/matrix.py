@@ -6,7 +6,8 @@ import numpy as np
 
 from espnet2_realtse.layers.kernels import PANEL
 from espnet2_realtse.layers.kernels.arrays import Array, aligned, empty
-from espnet2_realtse.layers.kernels.simd import kernel, scratch, store_rows, view
+from espnet2_realtse.layers.kernels.compiler import kernel
+from espnet2_realtse.layers.kernels.simd import scratch, store_rows, view
 from espnet2_realtse.layers.kernels.tiles import ROWS, multiply_tile, pack_panels, round_tiles, tile_size
 
 BLOCK_ROWS = 36

@@ -8,17 +8,15 @@ import numpy as np
 
 from espnet2_realtse.layers.kernels import LANES
 from espnet2_realtse.layers.kernels.arrays import Array, aligned, array, differentiable, empty
+from espnet2_realtse.layers.kernels.compiler import inline, kernel, routine
 from espnet2_realtse.layers.kernels.simd import (
     Constant,
     Vector,
     constant,
     fill,
     if_above,
-    inline,
-    kernel,
     load,
     load_row,
-    routine,
     scratch,
     sizes,
     sqrt,

@@ -5,7 +5,8 @@ from torch import Tensor
 
 from espnet2_realtse.layers.kernels import LANES
 from espnet2_realtse.layers.kernels.arrays import Array, differentiable, empty
-from espnet2_realtse.layers.kernels.simd import Vector, if_above, inline, kernel, load, store
+from espnet2_realtse.layers.kernels.compiler import inline, kernel
+from espnet2_realtse.layers.kernels.simd import Vector, if_above, load, store
 
 
 def _rows(*arrays: Array) -> list[Array]:

@@ -4,10 +4,10 @@ The residual is larger than most processors' second-level cache, and on a server
 """
 
 from espnet2_realtse.layers.kernels.arrays import Array, empty
+from espnet2_realtse.layers.kernels.compiler import kernel
 from espnet2_realtse.layers.kernels.linear import Bound
 from espnet2_realtse.layers.kernels.matrix import BLOCK_ROWS, multiply_rows
 from espnet2_realtse.layers.kernels.pointwise import activate
-from espnet2_realtse.layers.kernels.simd import kernel
 
 
 @kernel

@@ -9,10 +9,11 @@ from torch import Tensor
 
 from espnet2_realtse.layers.kernels import PANEL
 from espnet2_realtse.layers.kernels.arrays import Array, array, derived, empty
+from espnet2_realtse.layers.kernels.compiler import any_layout, kernel
 from espnet2_realtse.layers.kernels.lstm import load, rounded, run_direction, starting_state
 from espnet2_realtse.layers.kernels.matrix import Matrix
 from espnet2_realtse.layers.kernels.norms import moments, stack_affine, standardise
-from espnet2_realtse.layers.kernels.simd import any_layout, kernel, scratch, store
+from espnet2_realtse.layers.kernels.simd import scratch, store
 from espnet2_realtse.layers.kernels.strassen import TILE_ROWS
 from espnet2_realtse.layers.memory import WORTH_THREADS, feature_map
 from espnet2_realtse.layers.threads import spread

@@ -6,8 +6,10 @@
 import numpy as np
 
 from espnet2_realtse.layers.kernels import LANES
+from espnet2_realtse.layers.kernels.activations import sigmoid
 from espnet2_realtse.layers.kernels.arrays import Array, differentiable, empty
-from espnet2_realtse.layers.kernels.simd import fill, kernel, load, sigmoid, store
+from espnet2_realtse.layers.kernels.compiler import kernel
+from espnet2_realtse.layers.kernels.simd import fill, load, store
 
 
 @kernel

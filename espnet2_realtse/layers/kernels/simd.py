@@ -1,18 +1,15 @@
-"""A vector type for numba, and the decorator that compiles and caches a kernel.
+"""A vector type for numba.
 
 LLVM vectorises loops over 16 to 64 channels poorly, so the kernels spell their vectors out. These are
 LLVM's portable vectors, which it maps to AVX2, AVX-512 or NEON. A number that meets a vector fills its lanes.
 `load` and `store` check no bounds, and need an array whose last axis is contiguous.
 """
 
-import contextlib
 import functools
 import itertools
 import operator
 import re
-import zlib
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import numba
@@ -20,69 +17,16 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from espnet2_realtse.layers.kernels import LANES
-from espnet2_realtse.layers.kernels.compiler import HelperCompiler, KernelCache
 
 FEATURES = set(re.findall(r"\+([^,]+)", cpu_target.target_context.codegen().magic_tuple()[2]))
 """Of the processor that numba compiles for, by LLVM's names."""
 
 REGISTER = 16 if "avx512bw" in FEATURES else 8
 """32-bit numbers in its widest register. Narrower processors split each vector."""
-
-_FINGERPRINT = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
-
-# Kernels allocate nothing, and so do without numba's reference counts.
-_OPTIONS = {
-    "_nrt": False,
-    "error_model": "numpy",
-    "fastmath": {"reassoc", "contract"},
-    "no_cfunc_wrapper": True,
-}
-
-
-_HELPER = {"no_cpython_wrapper": True, "pipeline_class": HelperCompiler, **_OPTIONS}
-
-inline = numba.njit(forceinline=True, **_HELPER)
-"""For the helpers of a kernel."""
-
-pasted = numba.njit(inline="always", **_OPTIONS)
-"""For a helper that only calls routines. As a function of its own, it would compile them once more."""
-
-routine = numba.njit(**_HELPER)
-"""For large helpers, and those that make `scratch`."""
-
-
-def kernel(function: Callable[..., Any]) -> Any:
-    """Compile on first use, and keep the result beside the source or else in the user's cache folder.
-
-    numba renews a cached kernel when the kernel's own file changes. The fingerprint adds the files beside it.
-    """
-    function.__qualname__ += f"_{_FINGERPRINT:x}"
-    compiled = numba.njit(function, nogil=True, **_OPTIONS)
-    with contextlib.suppress(RuntimeError):  # No folder is writable, so each process compiles.
-        compiled._cache = KernelCache(function)
-    return compiled
-
-
-def any_layout(signature: str) -> Callable[[Any], Any]:
-    """Compile a kernel once. numba would do so again for each new mix of contiguous and strided arrays."""
-
-    def fix(compiled: Any) -> Any:
-        @global_compiler_lock
-        def compile_once(_: object) -> Any:
-            if not compiled.overloads:
-                type(compiled).compile(compiled, signature)
-                compiled.disable_compile()
-            return compiled.get_overload(signature)
-
-        compiled.compile = compile_once
-        return compiled
-
-    return fix
 
 
 class VectorType(types.Type):
@@ -389,65 +333,3 @@ def to_floats(context: Any, builder: ir.IRBuilder, signature: Any, integers: ir.
 def low_bits(context: Any, builder: ir.IRBuilder, signature: Any, x: ir.Value) -> ir.Value:
     bits = builder.bitcast(x, ir.VectorType(ir.IntType(32), x.type.count))
     return builder.trunc(bits, context.get_value_type(signature.return_type))
-
-
-@primitive(_first_vector)
-def _low_bits_as_exponent(context: Any, builder: ir.IRBuilder, signature: Any, x: ir.Value) -> ir.Value:
-    integers = ir.VectorType(ir.IntType(32), x.type.count)
-    return builder.bitcast(builder.shl(builder.bitcast(x, integers), integers(23)), x.type)
-
-
-@inline
-def exp(x: Vector) -> Vector:
-    """To 3e-7. It stops at 2 ** -60 and 2 ** 60, short of denormal numbers, which are slow. NaN stays NaN."""
-    x = x * 1.442695041
-    x = if_above(x, 60, 60, x)
-    x = if_above(-60, x, -60, x)
-    whole = x + (ROUNDER + 127)
-    f = x - (whole - (ROUNDER + 127))
-    power = 1 + f * (0.69314697 + f * (0.2402212 + f * (0.05550713 + f * (0.00967554 + f * 0.00132765))))
-    return power * _low_bits_as_exponent(whole)
-
-
-@inline
-def _centred_sigmoid(x: Vector) -> Vector:
-    """To 3e-7, as a minimax ratio of polynomials. The steps of `exp` would wait longer for one another."""
-    x = if_above(x, 16.5, 16.5, x)
-    x = if_above(-16.5, x, -16.5, x)
-    z = x * x
-    above = 0.249999794 + z * (0.0080567284 + z * (4.55385767e-05 + z * 4.31690221e-08))
-    below = 1 + z * (0.115559505 + z * (0.00147897665 + z * (3.6501718e-06 + z * 9.14808042e-10)))
-    return x * above / below
-
-
-@inline
-def sigmoid(x: Vector) -> Vector:
-    return _centred_sigmoid(x) + 0.5
-
-
-@inline
-def tanh(x: Vector) -> Vector:
-    return 2 * _centred_sigmoid(x + x)
-
-
-@inline
-def _rough_tanh(x: Vector, width: float) -> Vector:
-    """`tanh(x / width) / width`. A constant `width` goes into the coefficients, and costs nothing."""
-    x = if_above(x, 5.2 * width, 5.2 * width, x)
-    x = if_above(-5.2 * width, x, -5.2 * width, x)
-    z, w = x * x, width * width
-    above = (z + 156.366218 * w) * z + 1536.35655 * w * w
-    below = (z * (19.394216 * w) + 667.924293 * w * w) * z + 1536.45662 * w * w * w
-    return x * above / below
-
-
-@inline
-def rough_tanh(x: Vector) -> Vector:
-    """To 7e-5 of its value, which is less than an int16 product errs, in 9 operations for 15."""
-    return _rough_tanh(x, 1.0)
-
-
-@inline
-def rough_sigmoid(x: Vector) -> Vector:
-    """To 4e-5. Not for a forget gate, whose distance from 1 sets the length of the memory."""
-    return _rough_tanh(x, 2.0) + 0.5

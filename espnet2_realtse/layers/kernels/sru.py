@@ -9,19 +9,17 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from espnet2_realtse.layers.kernels import LANES
+from espnet2_realtse.layers.kernels.activations import rough_sigmoid, sigmoid
 from espnet2_realtse.layers.kernels.arrays import Array, array, differentiable, empty
+from espnet2_realtse.layers.kernels.compiler import inline, kernel
 from espnet2_realtse.layers.kernels.matrix import Matrix, multiply_rows
 from espnet2_realtse.layers.kernels.simd import (
     REGISTER,
     Constant,
     Vector,
     constant,
-    inline,
-    kernel,
     load,
     load_row,
-    rough_sigmoid,
-    sigmoid,
     sizes,
     store,
     view,

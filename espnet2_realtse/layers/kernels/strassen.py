@@ -18,18 +18,15 @@ from numba.core import cgutils
 
 from espnet2_realtse.layers.kernels import PANEL
 from espnet2_realtse.layers.kernels.arrays import Array, empty
+from espnet2_realtse.layers.kernels.compiler import any_layout, inline, kernel, routine
 from espnet2_realtse.layers.kernels.simd import (
     REGISTER,
     ROUNDER,
     VectorType,
-    any_layout,
     if_above,
-    inline,
-    kernel,
     loader,
     low_bits,
     primitive,
-    routine,
     scratch,
     shuffle,
     store,

@@ -20,6 +20,7 @@ from numba.core import cgutils
 
 from espnet2_realtse.layers.kernels import LANES, PANEL
 from espnet2_realtse.layers.kernels.arrays import Array
+from espnet2_realtse.layers.kernels.compiler import inline, routine
 from espnet2_realtse.layers.kernels.simd import (
     FEATURES,
     REGISTER,
@@ -28,12 +29,10 @@ from espnet2_realtse.layers.kernels.simd import (
     VectorType,
     halves,
     in_order,
-    inline,
     join,
     load,
     loader,
     primitive,
-    routine,
     scratch,
     shuffle,
     splat,

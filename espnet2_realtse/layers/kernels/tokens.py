@@ -12,9 +12,10 @@ import numpy as np
 
 from espnet2_realtse.layers.kernels import LANES
 from espnet2_realtse.layers.kernels.arrays import Array, array, differentiable, empty
+from espnet2_realtse.layers.kernels.compiler import inline, kernel
 from espnet2_realtse.layers.kernels.linear import pad
 from espnet2_realtse.layers.kernels.matrix import Matrix
-from espnet2_realtse.layers.kernels.simd import inline, kernel, load, loader, scratch, store
+from espnet2_realtse.layers.kernels.simd import load, loader, scratch, store
 
 type Tokeniser = tuple[Array, Array, Array, Array]
 """A `FrameProjection` after its product: `_places`, the PReLU's slopes, and the norm's weight and bias."""

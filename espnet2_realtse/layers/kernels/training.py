@@ -7,11 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from espnet2_realtse.layers.kernels import PANEL
+from espnet2_realtse.layers.kernels.activations import tanh
 from espnet2_realtse.layers.kernels.arrays import Array, array, derived, differentiable, empty
+from espnet2_realtse.layers.kernels.compiler import any_layout, kernel
 from espnet2_realtse.layers.kernels.lstm import GATE_STEPS, joined_weights, load, rounded, run_direction
 from espnet2_realtse.layers.kernels.matmul import multiply_into, transposed
 from espnet2_realtse.layers.kernels.matrix import Matrix
-from espnet2_realtse.layers.kernels.simd import any_layout, kernel, scratch, store, tanh, to_floats
+from espnet2_realtse.layers.kernels.simd import scratch, store, to_floats
 from espnet2_realtse.layers.kernels.strassen import LargeMatrix, best_side, multiply
 
 # An LSTM's weight gradient is summed over this many rows at a time, which stay in the cache.

@@ -11,8 +11,9 @@ import numpy as np
 
 from espnet2_realtse.layers.kernels import LANES
 from espnet2_realtse.layers.kernels.arrays import Array, empty
+from espnet2_realtse.layers.kernels.compiler import any_layout, inline, kernel
 from espnet2_realtse.layers.kernels.matrix import NOTHING, Matrix, multiply_rows
-from espnet2_realtse.layers.kernels.simd import Vector, any_layout, fill, inline, kernel, load, store, view
+from espnet2_realtse.layers.kernels.simd import Vector, fill, load, store, view
 
 _STEP, _TERMS = 4, 7
 _ROWS = 48  # Of each term's product at a time, so that all seven stay in the cache.
