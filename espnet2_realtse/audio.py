@@ -56,7 +56,7 @@ def _is_truncated(file: soundfile.SoundFile) -> bool:
 def open_audio(
     path: PathLike, kind: Callable[[bytes], Any] = soundfile.SoundFile
 ) -> Iterator[soundfile.SoundFile]:
-    if Path(path).suffix.lower() == ".raw":
+    if os.fspath(path).lower().endswith(".raw"):
         raise InputError(f"{path}: raw samples have no rate; convert them to WAV")
     try:
         with kind(os.fsencode(path)) as file:
