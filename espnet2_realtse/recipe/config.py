@@ -56,7 +56,7 @@ class Housekeeping(Settings):
     cudnn_benchmark: bool = False
     cudnn_deterministic: bool = False
     use_cuda_graph: bool = False
-    """Ours: on one GPU, replay the extractor (at the first batch's shape) and Muon as CUDA graphs."""
+    """Ours: on one GPU, replay the extractor as a CUDA graph for batches of the first one's shape."""
 
 
 class PhaseConfig(Housekeeping):

@@ -1,7 +1,5 @@
 """Replaying a step as a CUDA graph. A small model otherwise keeps the GPU waiting for Python."""
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -44,22 +42,3 @@ class Replayed:
             self._graph: Any = torch.cuda.make_graphed_callables(twin, examples, allow_unused_input=True)
             self._shapes = shapes
         return self._graph(*inputs) if shapes == self._shapes else self._plain(*inputs)
-
-
-def replaying(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
-    """`function`, without gradients, recorded once for each shape. A result lasts until the next call."""
-
-    @functools.cache
-    def record(shape: torch.Size) -> tuple[torch.cuda.CUDAGraph, Tensor, Tensor]:
-        graph, given = torch.cuda.CUDAGraph(), torch.ones(shape, device="cuda")
-        function(given)  # cuBLAS cannot start up during a recording
-        with torch.cuda.graph(graph, capture_error_mode="thread_local"):  # the loader's thread goes on
-            return graph, given, function(given)
-
-    def replay(x: Tensor) -> Tensor:
-        graph, given, result = record(x.shape)
-        given.copy_(x)
-        graph.replay()
-        return result
-
-    return replay

@@ -12,7 +12,6 @@ from torch import Tensor, nn
 
 from espnet2_realtse.layers.bands import BandLinear
 from espnet2_realtse.layers.sru import SruLayer
-from espnet2_realtse.training.graphs import replaying
 
 MOMENTUM = 0.95
 # Brings an orthogonal update to the typical size of AdamW's, so that one rate serves both (Liu et al., 2025).
@@ -26,11 +25,10 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     if matrices.shape[-2] > matrices.shape[-1]:
         return orthogonalise(matrices.mT).mT
     x = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-7)
-    x = x.bfloat16() if x.is_cuda else x
     for _ in range(5):
         gram = x @ x.mT
         x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-    return x.to(matrices.dtype)
+    return x
 
 
 def _matrix_shape(module: nn.Module, weight: Tensor) -> tuple[int, ...] | None:
@@ -46,10 +44,7 @@ def _matrix_shape(module: nn.Module, weight: Tensor) -> tuple[int, ...] | None:
 class Muon(torch.optim.AdamW):
     """The first group is AdamW's. Each further one holds the matrices of one `shape`."""
 
-    def __init__(
-        self, model: nn.Module, cuda_graph: bool = False, /, lr: float = 1e-3, weight_decay: float = 0.01
-    ) -> None:
-        self._orthogonalise = replaying(orthogonalise) if cuda_graph else orthogonalise
+    def __init__(self, model: nn.Module, lr: float = 1e-3, weight_decay: float = 0.01) -> None:
         by_shape = defaultdict(list)
         for module in model.modules():
             for weight in module.parameters(recurse=False):
@@ -70,8 +65,7 @@ class Muon(torch.optim.AdamW):
             gradients = torch.stack([weight.grad for weight in weights]).reshape(-1, *group["shape"])
             momentum = group.get("momentum", torch.zeros_like(gradients)).to(gradients.device)
             group["momentum"] = momentum = momentum.lerp(gradients, 1 - MOMENTUM)
-            directions = self._orthogonalise(gradients.lerp(momentum, MOMENTUM))
-            updates = directions.contiguous().view(-1, *weights[0].shape)  # strided, each takes a launch
+            updates = orthogonalise(gradients.lerp(momentum, MOMENTUM)).reshape(-1, *weights[0].shape)
             torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
             rate = group["lr"] * ADAMW_SIZE * max(group["shape"]) ** 0.5
             torch._foreach_add_(weights, updates.unbind(0), alpha=-rate)

@@ -41,10 +41,6 @@ def _precision(args: argparse.Namespace) -> str:
     return fine_precision("cuda" if args.ngpu else "cpu") if args.use_int16 else "float32"
 
 
-def _replays(args: argparse.Namespace) -> bool:
-    return bool(args.use_cuda_graph and args.ngpu and not dist.is_initialized())
-
-
 class RealTseTask(TargetSpeakerExtractionTask):
     """Takes the settings of `recipe.config.PhaseConfig`, and these:
 
@@ -80,7 +76,7 @@ class RealTseTask(TargetSpeakerExtractionTask):
     @classmethod
     def build_optimizers(cls, args: argparse.Namespace, model: TrainingModel) -> list[torch.optim.Optimizer]:
         if args.optim == "muon":  # it needs the modules, and ESPnet hands over only their parameters
-            muon = Muon(model, _replays(args), **args.optim_conf)
+            muon = Muon(model, **args.optim_conf)
             if args.exclude_weight_decay:
                 muon.param_groups[0]["weight_decay"] = 0.0
             return [muon]
@@ -118,6 +114,7 @@ class RealTseTask(TargetSpeakerExtractionTask):
                 raise InputError("speaker_id_weight: needs a speaker encoder in extractor_conf.conditioner")
             head = SpeakerHead(cue["embedding"].shape[1], max(speakers, 1))
         objective = losses.Objective(losses.LossConfig.parse(args.loss, "loss"))
+        cuda_graph = args.use_cuda_graph and args.ngpu > 0 and not dist.is_initialized()
         return TrainingModel(
             extractor,
             objective,
@@ -125,7 +122,7 @@ class RealTseTask(TargetSpeakerExtractionTask):
             args.speaker_id_weight,
             _precision(args),
             args.freeze_param,
-            _replays(args),
+            cuda_graph,
         )
 
     @classmethod

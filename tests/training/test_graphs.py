@@ -1,18 +1,14 @@
-import copy
-
 import pytest
 import torch
 
 from espnet2_realtse.models import build_extractor
 from espnet2_realtse.training.graphs import Extraction, Replayed
-from espnet2_realtse.training.muon import Muon
 
 CONF = {"channels": 16, "hidden": 16, "passes": 2, "sru_layers": 1, "lookahead_units": 8}
 CUE = {"conditioner": {"encoder": {"architecture": "small"}}}
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
-
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_a_replayed_step_follows_new_inputs_and_weights():
     torch.manual_seed(0)
     model = build_extractor("swiftnet", CONF | CUE, "test").cuda().train()
@@ -31,19 +27,3 @@ def test_a_replayed_step_follows_new_inputs_and_weights():
         with torch.no_grad():
             for parameter in model.parameters():
                 parameter.add_(0.05 * torch.randn_like(parameter))
-
-
-def test_replayed_muon_moves_the_weights_as_on_the_cpu():
-    torch.manual_seed(0)
-    start = torch.nn.Sequential(torch.nn.Linear(16, 40), torch.nn.Linear(40, 16), torch.nn.Linear(16, 40))
-    batches, moves = torch.randn(3, 200, 16), []
-    for device in ("cuda", "cpu"):
-        model = copy.deepcopy(start).to(device)
-        optimizer = Muon(model, device == "cuda")
-        for batch in batches:
-            optimizer.zero_grad()
-            model(batch.to(device)).mul(5).cos().sum().backward()
-            optimizer.step()
-        pairs = zip(model.parameters(), start.parameters(), strict=True)
-        moves.append(torch.cat([(new.cpu() - old).flatten() for new, old in pairs]))
-    assert (moves[0] - moves[1]).norm() < 0.1 * moves[1].norm()
