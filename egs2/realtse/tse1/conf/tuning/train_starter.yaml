@@ -55,7 +55,7 @@ valid_mixing:
   partial_overlap_probability: 0
   mixture: {reverb_probability: 0, noise_probability: 0, colour_probability: 0}
 valid_pairs: 320
-loss: {absent_weight: 2.5, ceiling_db: 200}  # as shipped: no ceiling, which cost it (docs/losses.md)
+loss: {absent_weight: 2.5, ceiling_db: 200}  # no ceiling, as the shipped weights had; see docs/losses.md
 
 max_minutes: 13
 num_iters_per_epoch: 1000
