@@ -1,5 +1,5 @@
-# The starter's size and speed, with what helped in short runs (docs/results.md). Prefer it for a new run.
-# It has not been trained at this size.
+# The starter's size and speed, for a new run. It has not been trained at this size. The full-band layers and the
+# shared voices helped in short runs (docs/results.md); the gain of the other changes is not measured.
 base: train_starter.yaml
 extractor_conf: {full_band_units: 192, passes: 5}
 
