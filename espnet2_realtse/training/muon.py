@@ -5,11 +5,13 @@ SRUs, and treats all matrices of one shape in one batch, since small models are 
 """
 
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from espnet2_realtse.errors import suggest
 from espnet2_realtse.layers.bands import BandLinear
 from espnet2_realtse.layers.sru import SruLayer
 
@@ -41,26 +43,54 @@ def _matrix_shape(module: nn.Module, weight: Tensor) -> tuple[int, ...] | None:
     return None
 
 
-class Muon(torch.optim.AdamW):
-    """The first group is AdamW's. Each further one holds the matrices of one `shape`."""
+def _rate_factor(name: str, factors: Mapping[str, float]) -> float:
+    """That of the innermost module around `name` that has one."""
+    return factors.get(name, _rate_factor(name.rpartition(".")[0], factors) if name else 1.0)
 
-    def __init__(self, model: nn.Module, lr: float = 1e-3, weight_decay: float = 0.01) -> None:
-        by_shape = defaultdict(list)
-        for module in model.modules():
+
+class Muon(torch.optim.AdamW):
+    """A group with a `shape` holds matrices of that shape. The other groups are AdamW's.
+
+    Args:
+        lr_factors: Multiples of `lr`, by the name of a module. A new layer needs more than trained ones.
+        decay_matrices_only: Gains and biases get no weight decay.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        lr: float = 1e-3,
+        weight_decay: float = 0.01,
+        lr_factors: Mapping[str, float] | None = None,
+        *,
+        decay_matrices_only: bool = False,
+    ) -> None:
+        modules, factors = dict(model.named_modules()), dict(lr_factors or {})
+        for name, factor in factors.items():
+            if name not in modules:
+                raise ValueError(f"lr_factors: {name!r} names no module; {suggest(name, modules)}")
+            if not factor >= 0:
+                raise ValueError(f"lr_factors: the factor of {name} must be 0 or more")
+        alike = defaultdict(list)
+        for name, module in modules.items():
             for weight in module.parameters(recurse=False):
                 shape = _matrix_shape(module, weight)
-                by_shape[shape and (weight.shape, shape)].append(weight)
-        groups: list[dict[str, Any]] = [{"params": by_shape.pop(None, [])}]
-        groups += [{"params": weights, "shape": key[1]} for key, weights in by_shape.items() if key]
+                alike[_rate_factor(name, factors), shape, shape and weight.shape].append(weight)
+        plain = {"weight_decay": 0.0} if decay_matrices_only else {}
+        groups = [
+            {"params": weights, "lr": lr * factor} | ({"shape": shape} if shape else plain)
+            for (factor, shape, _), weights in alike.items()
+        ]
+        groups.sort(key=lambda group: "shape" in group)  # the order in which checkpoints hold them
         super().__init__(groups, lr, betas=(0.9, 0.98), weight_decay=weight_decay, fused=True)
         self.register_step_pre_hook(Muon._step_matrices)
 
     @torch.no_grad()
     def _step_matrices(self, *_: Any) -> None:
         """Runs before AdamW's step, and takes the matrices' gradients away from it."""
-        for group in self.param_groups[1:]:
+        for group in self.param_groups:
             weights = [weight for weight in group["params"] if weight.grad is not None]
-            if not weights:
+            if not weights or "shape" not in group:
                 continue
             gradients = torch.stack([weight.grad for weight in weights]).reshape(-1, *group["shape"])
             momentum = group.get("momentum", torch.zeros_like(gradients)).to(gradients.device)

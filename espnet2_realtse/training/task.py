@@ -76,10 +76,7 @@ class RealTseTask(TargetSpeakerExtractionTask):
     @classmethod
     def build_optimizers(cls, args: argparse.Namespace, model: TrainingModel) -> list[torch.optim.Optimizer]:
         if args.optim == "muon":  # it needs the modules, and ESPnet hands over only their parameters
-            muon = Muon(model, **args.optim_conf)
-            if args.exclude_weight_decay:
-                muon.param_groups[0]["weight_decay"] = 0.0
-            return [muon]
+            return [Muon(model, **args.optim_conf, decay_matrices_only=args.exclude_weight_decay)]
         return super().build_optimizers(args, model)
 
     @classmethod

@@ -1,5 +1,6 @@
 import copy
 
+import pytest
 import torch
 from torch import nn
 
@@ -32,6 +33,25 @@ def test_a_matrix_moves_as_in_torchs_muon_and_a_bias_as_in_adamw():
     descend(moved, Muon(moved, lr=0.01), 1)
     # torch's iteration runs in bfloat16.
     assert (moved.weight - matrix.weight).norm() < 0.05 * (matrix.weight - start.weight).norm()
+
+
+def test_the_innermost_factor_scales_a_modules_rate():
+    torch.manual_seed(0)
+    model = nn.ModuleList([nn.Linear(8, 8), nn.ModuleList([nn.Linear(8, 8), nn.Linear(8, 8)])])
+    alone = copy.deepcopy(model)
+    descend(model, Muon(model, lr=0.01, lr_factors={"1": 4, "1.1": 0.5}), 2)
+    for part, rate in [(alone[0], 0.01), (alone[1][0], 0.04), (alone[1][1], 0.005)]:
+        descend(part, Muon(part, lr=rate), 2)
+    torch.testing.assert_close(model.state_dict(), alone.state_dict())
+
+
+@pytest.mark.parametrize(
+    ("factors", "cause"),
+    [({"decodr": 2}, "'decodr' names no module; did you mean 'decoder'"), ({"decoder": -1}, "0 or more")],
+)
+def test_a_wrong_factor_is_refused(factors, cause):
+    with pytest.raises(ValueError, match=cause):
+        Muon(nn.ModuleDict({"decoder": nn.Linear(8, 8)}), lr_factors=factors)
 
 
 def test_a_resumed_run_equals_an_unbroken_one():
