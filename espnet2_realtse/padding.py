@@ -19,10 +19,15 @@ def masked_mean(values: Tensor, valid: Tensor, dim: int | tuple[int, ...]) -> Te
     return torch.where(valid, values.float(), 0.0).mean(dim, keepdim=True) / share.clamp(min=1e-12)
 
 
-def standardise(values: Tensor, valid: Tensor, dim: int | tuple[int, ...], eps: float) -> Tensor:
-    """Give the valid values zero mean and unit variance over `dim`."""
-    centred = values - masked_mean(values, valid, dim)
-    return centred * (masked_mean(centred.square(), valid, dim) + eps).rsqrt()
+def standardiser(values: Tensor, valid: Tensor, dim: int, eps: float) -> tuple[Tensor, Tensor]:
+    """The mean of the valid frames along `dim`, with all later axes, and the scale for unit variance.
+
+    They come from each frame's moments, since every temporary of the values' size must be paged in.
+    """
+    later = tuple(range(dim + 1, values.ndim))
+    spreads, centres = torch.var_mean(values.float(), later, correction=0, keepdim=True)
+    mean = masked_mean(centres, valid, dim)
+    return mean, (masked_mean(spreads + (centres - mean).square(), valid, dim) + eps).rsqrt()
 
 
 def masked_softmax(scores: Tensor, valid: Tensor, dim: int = -1) -> Tensor:

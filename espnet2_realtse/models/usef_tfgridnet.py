@@ -17,7 +17,7 @@ from espnet2_realtse.layers.spectra import levels, magnitude, multiply
 from espnet2_realtse.layers.stft import Stft
 from espnet2_realtse.models.base import Cue, Extractor, State
 from espnet2_realtse.models.conditioners import Conditioner, ConditionerConfig, cue_defaults
-from espnet2_realtse.padding import masked_mean, valid_mask
+from espnet2_realtse.padding import masked_mean, standardiser, valid_mask
 
 _POWER = 0.3  # of the magnitudes that the masking form reads
 
@@ -130,10 +130,8 @@ class UsefTfGridNet(Extractor):
         )
         valid = valid_mask(counts, planes.shape[1])[..., None, None]
         features = self.encoder((planes * valid).movedim(3, 1)).movedim(1, 3).float()
-        # From each frame's moments, since every temporary of the features' size must be paged in.
-        spreads, centres = torch.var_mean(features, (2, 3), correction=0, keepdim=True)
-        mean = masked_mean(centres, valid, 1)
-        scale = self.gain * (masked_mean(spreads + (centres - mean).square(), valid, 1) + 1e-5).rsqrt()
+        mean, scale = standardiser(features, valid, 1, 1e-5)
+        scale = self.gain * scale
         return torch.addcmul(self.bias - mean * scale, features, scale)
 
     def _encode_enrollment(self, wave: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:

@@ -9,7 +9,7 @@ from espnet2_realtse.layers import kernels
 from espnet2_realtse.layers.bands import BandLinear, Groups, join_bands, split_bands
 from espnet2_realtse.layers.memory import in_tiles
 from espnet2_realtse.layers.residual_lstm import normalise
-from espnet2_realtse.padding import standardise
+from espnet2_realtse.padding import standardiser
 
 EPS = torch.finfo(torch.float32).eps
 TILE_FRAMES = 96
@@ -28,7 +28,8 @@ class BandNorm(nn.Module):
         if self.causal or valid is None:
             x = normalise(x.flatten(0, 1), over_steps=not self.causal, eps=EPS).view(x.shape)
         else:
-            x = standardise(x, valid[None, ..., None], (2, 3), EPS)
+            mean, scale = standardiser(x, valid[None, ..., None], 2, EPS)
+            x = (x - mean) * scale
         return torch.addcmul(self.bias[:, None, None], x, self.weight[:, None, None])
 
 
