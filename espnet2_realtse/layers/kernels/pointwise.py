@@ -1,7 +1,6 @@
 """Chains of elementwise operations, each way, in one pass over the memory. Arrays are (rows, channels)."""
 
 import numpy as np
-from torch import Tensor
 
 from espnet2_realtse.layers.kernels import LANES
 from espnet2_realtse.layers.kernels.arrays import Array, differentiable, empty
@@ -56,11 +55,6 @@ def _prelu_backward(
 
 scaled_prelu = differentiable(_prelu_forward, _prelu_backward)
 """The PReLU of `(x + extra) * scale + bias`."""
-
-
-def prelu(x: Tensor, slope: Tensor) -> Tensor:
-    """torch's own is over ten times as slow in the backward pass."""
-    return scaled_prelu(x, x.new_ones(x.shape[-1]), x.new_zeros(x.shape[-1]), slope, None)
 
 
 @inline

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from espnet2_realtse.layers import kernels
 from espnet2_realtse.layers.convolution import CausalConv
+from espnet2_realtse.layers.prelu import PReLU
 from espnet2_realtse.layers.products import Linear
 from espnet2_realtse.layers.spectra import FLOOR, magnitude, multiply, raise_magnitude
 from espnet2_realtse.models.swiftnet.config import SwiftNetConfig
@@ -54,7 +55,7 @@ class Decoder(nn.Module):
     def __init__(self, config: SwiftNetConfig) -> None:
         super().__init__()
         self.compression = config.compression
-        self.mask = nn.Sequential(nn.PReLU(), Linear(config.channels, config.channels))
+        self.mask = nn.Sequential(PReLU(), Linear(config.channels, config.channels))
         # At stride 1, Swift-Net's transposed convolution is a plain one with its kernel flipped.
         self.conv = CausalConv(config.channels, 2, config.bins(), 3, bias=False)
         nn.init.xavier_uniform_(self.conv.conv.weight)

@@ -15,6 +15,7 @@ from espnet2_realtse.layers import kernels
 from espnet2_realtse.layers.attention import AttentionState, CausalAttention
 from espnet2_realtse.layers.convolution import Depthwise, DepthwiseState, Fold
 from espnet2_realtse.layers.norms import LayerNorm
+from espnet2_realtse.layers.prelu import PReLU
 from espnet2_realtse.layers.products import Linear
 from espnet2_realtse.layers.resolution import Injection, InjectionState, add_pooled
 from espnet2_realtse.layers.sru import GroupedSru
@@ -88,7 +89,7 @@ class Block(nn.Module):
         self.activation = nn.PReLU()
         self.narrow = Linear(channels, hidden)
         self.narrow_norm = config.norm(hidden)
-        self.narrow_activation = nn.PReLU()
+        self.narrow_activation = PReLU()
         self.fine = Depthwise(config.norm(hidden), config.bins(), bias=True)
         self.coarse = Depthwise(config.norm(hidden, 2), config.bins(), stride=2, bias=True)
         self.frequency = FrequencyPath(config)
@@ -149,8 +150,6 @@ class Block(nn.Module):
         if not isinstance(x, Tensor):
             return self.narrow_norm(x, sums, position, self.narrow_activation.weight)
         x, sums = self.narrow_norm(x, sums, position)
-        if kernels.fit(x, x.shape[3]):
-            return kernels.pointwise.prelu(x, self.narrow_activation.weight), sums
         return self.narrow_activation(x), sums
 
     def _leave(self, x: Tensor, residual: Tensor) -> Tensor:
