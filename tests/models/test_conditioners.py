@@ -96,6 +96,24 @@ def test_a_pretrained_encoder_is_loaded_and_by_default_never_changes(frozen, sha
     assert changed == (set() if frozen is None else set(before))
 
 
+@pytest.mark.parametrize("speed", [0.5, 0.95, 1.07])
+def test_other_speeds_move_the_enrollments_pitch_except_in_training(speed):
+    model, heard = conditioner(embedding=None, cross_attention={"other_speeds": [speed]}), []
+
+    def encode(wave, lengths):
+        heard.append(wave[0, : lengths[0]])
+        return torch.randn(1, 3, 5, 32), torch.tensor([2])
+
+    def tone(hertz, samples):
+        return torch.sin(2 * torch.pi * hertz / 16000 * torch.arange(samples))
+
+    enrollment = tone(5000, 2000)[None], torch.tensor([2000])
+    assert model.eval().enroll(*enrollment, encode)["attention_valid"].tolist() == [[True, True, False] * 2]
+    assert len(heard[1]) == int(2000 / speed)
+    assert agreement_db(tone(5000 * speed, len(heard[1]))[40:-40], heard[1][40:-40]) > 50
+    assert model.train().enroll(*enrollment, encode)["attention_valid"].shape == (1, 3)
+
+
 def test_a_gate_is_refused_where_the_cue_is_concatenated():
     with pytest.raises(InputError, match="gated is not for this extractor"):
         build_extractor("usef_tfgridnet", {"conditioner": {"cross_attention": {"gated": True}}}, "test")

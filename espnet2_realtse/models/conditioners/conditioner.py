@@ -1,6 +1,5 @@
 """All the cues that a config switches on, behind one interface."""
 
-from collections.abc import Callable
 from typing import Self
 
 import torch
@@ -10,15 +9,12 @@ from espnet2_realtse.errors import InputError
 from espnet2_realtse.models.base import Cue
 from espnet2_realtse.models.conditioners.config import ConditionerConfig, EncoderConfig
 from espnet2_realtse.models.conditioners.context import Context
-from espnet2_realtse.models.conditioners.cross_attention import CrossAttention
+from espnet2_realtse.models.conditioners.cross_attention import CrossAttention, Encode
 from espnet2_realtse.models.conditioners.embedding import EmbeddingFusion, small_linear
 from espnet2_realtse.models.conditioners.small_encoder import SmallEncoder
 from espnet2_realtse.models.conditioners.tfmap import TfMap
 from espnet2_realtse.pretrained.speaker_encoders import ARCHITECTURES, SpeakerEncoder, load_wespeaker
 from espnet2_realtse.weights import load_strictly
-
-type Encode = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
-"""An extractor's own encoder: audio and lengths to (batch, frames, bands, channels) and counts of frames."""
 
 
 def _build_encoder(config: EncoderConfig) -> SpeakerEncoder:
@@ -100,7 +96,7 @@ class Conditioner(nn.Module):
         if self.tfmap:
             cue |= self.tfmap.enroll(wave, lengths)
         if self.cross_attention:
-            cue |= self.cross_attention.enroll(*encode(wave, lengths))
+            cue |= self.cross_attention.enroll(wave, lengths, encode)
         return cue
 
     def planes(self, spectrum: Tensor, cue: Cue) -> Tensor:

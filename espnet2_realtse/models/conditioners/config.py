@@ -1,6 +1,6 @@
 """The settings of the speaker cues."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 from pydantic import PositiveFloat, PositiveInt
@@ -64,6 +64,8 @@ class CrossAttentionConfig(Settings):
     """Numbers in a head's query, rounded up to a multiple of the bands."""
     gated: bool = False
     """Ours: what is heard scales the features, besides being added to them."""
+    other_speeds: tuple[Annotated[float, pydantic.Field(ge=0.5, le=2)], ...] = ()
+    """Ours: except in training, the enrollment is also heard at these speeds, and so at more pitches."""
 
 
 class ConditionerConfig(Settings):

@@ -1,12 +1,36 @@
 """USEF's cue: each mixture frame attends to the enrollment's frames (Zeng and Li, TASLP 2025)."""
 
+from collections.abc import Callable
+from fractions import Fraction
+
+import numpy as np
+import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
+from espnet2_realtse.audio import to_samples
 from espnet2_realtse.errors import InputError
 from espnet2_realtse.layers.frame_attention import FrameAttention
 from espnet2_realtse.models.base import Cue
 from espnet2_realtse.models.conditioners.config import CrossAttentionConfig
 from espnet2_realtse.padding import valid_mask
+
+type Encode = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+"""An extractor's own encoder: audio and lengths to (batch, frames, bands, channels) and counts of frames."""
+
+_REACH = 16  # Samples on each side that the resampling reads.
+_MOST_COPIED = to_samples(5)  # A longer enrollment covers its pitches, and each frame slows a stream.
+
+
+def _at_speed(wave: Tensor, lengths: Tensor, speed: float) -> tuple[Tensor, Tensor]:
+    """Resample by a windowed sinc. As a convolution it runs on any device, and in an export."""
+    taken, given = Fraction(speed).limit_denominator(100).as_integer_ratio()
+    offsets = np.arange(-_REACH, taken + _REACH) - np.arange(given)[:, None, None] * taken / given
+    cutoff = min(given / taken, 1)
+    taps = cutoff * np.sinc(cutoff * offsets) * np.cos(np.pi / 2 * np.clip(offsets / _REACH, -1, 1)) ** 2
+    padded = F.pad(wave * valid_mask(lengths, wave.shape[1]), (_REACH, taken + _REACH))
+    phases = F.conv1d(padded[:, None], torch.from_numpy(taps).to(wave), stride=taken)
+    return phases.mT.flatten(1), lengths * given // taken
 
 
 class CrossAttention(nn.Module):
@@ -17,11 +41,19 @@ class CrossAttention(nn.Module):
         if channels % config.heads:
             raise InputError(f"cross_attention: {config.heads} heads do not divide {channels} channels")
         self.attention = FrameAttention(channels, bands, config.heads, config.query_size)
+        self.other_speeds = config.other_speeds
 
-    def enroll(self, features: Tensor, counts: Tensor) -> Cue:
-        keys, values = self.attention.memorise(features)
-        valid = valid_mask(counts.clamp(min=1), features.shape[1])
-        return {"attention_keys": keys, "attention_values": values, "attention_valid": valid}
+    def enroll(self, wave: Tensor, lengths: Tensor, encode: Encode) -> Cue:
+        start = wave[:, :_MOST_COPIED], lengths.clamp(max=_MOST_COPIED)
+        copies = [_at_speed(*start, speed) for speed in self.other_speeds if not self.training]
+        encoded = [encode(*copy) for copy in [(wave, lengths), *copies]]
+        keys, values = self.attention.memorise(torch.cat([features for features, _ in encoded], dim=1))
+        valid = [valid_mask(counts.clamp(min=1), features.shape[1]) for features, counts in encoded]
+        return {
+            "attention_keys": keys,
+            "attention_values": values,
+            "attention_valid": torch.cat(valid, dim=1),
+        }
 
     def forward(self, features: Tensor, cue: Cue) -> Tensor:
         return self.attention(
