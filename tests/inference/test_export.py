@@ -69,13 +69,18 @@ def test_the_documented_example_needs_only_onnxruntime_and_numpy(exported, tmp_p
     ("kind", "form"),
     [
         ("swiftnet", {}),
-        ("swiftnet", {"bands": [[4, 500], [2, 1000]], "chunk_frames": 2, "full_band_units": 8}),
+        (
+            "swiftnet",
+            {"bands": [[4, 500], [2, 1000]], "chunk_frames": 2, "full_band_units": 8, "harmonic_units": 4},
+        ),
         ("usef", {"masking": True}),
     ],
 )
 def test_every_cue_exports(kind, form, tmp_path):
     name, sizes = MODELS[kind][0], MODELS[kind][1] | form
-    cues = dict.fromkeys(("embedding", "tfmap", "context", "cross_attention"), True)
+    cues = dict.fromkeys(("embedding", "tfmap", "context"), True) | {
+        "cross_attention": {"other_speeds": [0.95]}
+    }
     model = build_extractor(name, sizes | {"conditioner": cues | {"encoder": SMALL_ENCODER}}, kind).eval()
     export_onnx(model, tmp_path)
     speech = ExtractSpeech.from_pretrained(tmp_path / "step.onnx", threads=1)(MIXTURE, ENROLLMENT)

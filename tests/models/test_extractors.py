@@ -23,7 +23,8 @@ SIZES = {
         "swiftnet",
         {"window": 64, "hop": 32, "channels": 8, "hidden": 8, "passes": 2, "sru_layers": 1, "unfold": 2}
         | {"chunk_frames": 3, "lookahead_layers": 1, "lookahead_units": 4, "compression": 0.3}
-        | {"bands": [[4, 500], [2, 1000]], "norm_across_bins": True, "full_band_units": 8},
+        | {"bands": [[4, 500], [2, 1000]], "norm_across_bins": True}
+        | {"full_band_units": 8, "harmonic_units": 4},
     ),
     "masking_usef": (
         "usef_tfgridnet",
@@ -42,7 +43,7 @@ ENCODER = {"encoder": {"architecture": "small", "width": 8, "layers": 1, "embedd
 CUES = {
     "embedding": {"embedding": True},
     "tfmap_context": {"tfmap": True, "context": True},
-    "cross_attention": {"cross_attention": {"query_size": 8}},
+    "cross_attention": {"cross_attention": {"query_size": 8, "other_speeds": [0.9, 1.05]}},
     "all": {"embedding": True, "tfmap": True, "context": True, "cross_attention": {"query_size": 8}},
 }
 ONLINE = ["swiftnet", "swiftnet_bands", "causal_bsrnn"]
@@ -203,6 +204,7 @@ def test_the_dumped_config_builds_the_same_model(kind):
         (
             "swiftnet",
             {"bands": [[8, 125], [7, 500]], "channels": 16, "hidden": 32, "passes": 2, "lookahead_units": 16}
+            | {"harmonic_units": 16}
             | {"conditioner": {"embedding": None, "tfmap": True, "cross_attention": {"gated": True}}},
         ),
         ("usef_tfgridnet", {"channels": 8, "units": 16, "blocks": 2}),

@@ -41,6 +41,11 @@ def _in_turn(twins: list[Callable[[Array], Array]], x: Array) -> Array:
     return x
 
 
+def _softmax(axis: int, x: Array) -> Array:
+    weights = np.exp(x - x.max(axis, keepdims=True))
+    return weights / weights.sum(axis, keepdims=True)
+
+
 _LAYERS: dict[type[nn.Module], Callable[[Any], Callable[..., Any]]] = {
     BandLinear: linear.Bound,
     CausalAttention: causal_attention.bind,
@@ -56,14 +61,17 @@ _LAYERS: dict[type[nn.Module], Callable[[Any], Callable[..., Any]]] = {
     ToBands: bands.bind_to_bands,
     ToBins: bands.bind_to_bins,
     nn.Sequential: lambda parts: functools.partial(_in_turn, [_lower(part) for part in parts]),
+    nn.Softmax: lambda layer: functools.partial(_softmax, layer.dim),
     nn.Tanh: lambda _: activations.squash,
     nn.ReLU: lambda _: lambda x: np.maximum(x, 0),
 }
 
 
-def _lower(module: nn.Module) -> Callable[..., Any]:
+def _lower(module: nn.Module) -> Any:
     """A function of arrays, with the module's settings, weights and parts as its attributes."""
     kind = type(module)
+    if kind is nn.ModuleList:
+        return [_lower(part) for part in module.children()]
     if kind in _LAYERS:
         twin = _LAYERS[kind](module)
     else:

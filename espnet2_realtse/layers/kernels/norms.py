@@ -173,9 +173,10 @@ cumulative_norm = differentiable(_forward, _backward, outputs=2)
 
 
 def bind_cumulative(layer: Any) -> Callable[..., tuple[Array, ...]]:
-    """The result works in place, and ends in a PReLU."""
+    """The result works in place, and ends in a PReLU if it is given a slope."""
     affine, memory, eps = stack_affine(array(layer.weight), array(layer.bias)), layer.memory, layer.EPS
-    return lambda x, sums, position, slope: _run(x, x, sums, affine, slope, position, memory, eps)[:2]
+    none = affine[0, :0]
+    return lambda x, sums, position, slope=none: _run(x, x, sums, affine, slope, position, memory, eps)[:2]
 
 
 @inline

@@ -8,13 +8,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from espnet2_realtse.layers import kernels
 from espnet2_realtse.layers.bands import ToBands, ToBins, band_groups
 from espnet2_realtse.layers.norms import LayerNorm
 from espnet2_realtse.layers.products import Linear
-from espnet2_realtse.layers.spectra import levels, magnitude, multiply, multiply_conjugate
+from espnet2_realtse.layers.spectra import levels, library, magnitude, multiply, multiply_conjugate
 from espnet2_realtse.models.swiftnet.bins import EncoderState
 from espnet2_realtse.models.swiftnet.config import SwiftNetConfig
 from espnet2_realtse.models.swiftnet.full_band import FullBand
+from espnet2_realtse.models.swiftnet.harmonics import Harmonics
 
 
 class BandEncoder(nn.Module):
@@ -28,6 +30,7 @@ class BandEncoder(nn.Module):
         self.linears = ToBands(groups, 5 + extra_planes, channels)
         self.norm = config.norm(channels)
         self.band_bias = nn.Parameter(torch.zeros(config.bins(), channels))
+        self.activation = nn.ReLU()
         self.bottleneck = Linear(channels, channels)
         self.full_band = FullBand(config) if config.full_band_units else nn.Identity()
 
@@ -37,14 +40,18 @@ class BandEncoder(nn.Module):
     def forward(
         self, spectrum: Tensor, extra: Tensor, state: EncoderState, position: int
     ) -> tuple[Tensor, Tensor, EncoderState]:
-        magnitudes = magnitude(spectrum)
+        if isinstance(spectrum, Tensor) and kernels.fit_products(spectrum, self.bottleneck.in_features):
+            return kernels.lowering.run(self, spectrum, extra, state, position)
+        xp, magnitudes = library(spectrum), magnitude(spectrum)
         phase, sizes = spectrum / magnitudes, levels(magnitudes, extra, self.compression)
-        phases = torch.cat([state.history, phase], dim=1)
-        neighbours = phases[:, :-1], F.pad(phase[:, :, :-1], (0, 0, 1, 0))
-        turns = [sizes[..., :1] * multiply_conjugate(phase, neighbour) for neighbour in neighbours]
-        x = self.linears(torch.cat([sizes, *turns], dim=3))
+        phases = xp.concatenate([state.history, phase], 1)
+        below = xp.concatenate([xp.zeros_like(phase[:, :, :1]), phase[:, :, :-1]], 2)
+        turns = [
+            sizes[..., :1] * multiply_conjugate(phase, neighbour) for neighbour in (phases[:, :-1], below)
+        ]
+        x = self.linears(xp.concatenate([sizes, *turns], 3))
         x, sums = self.norm(x, state.sums, position)
-        x = self.full_band(self.bottleneck((x + self.band_bias).relu()))
+        x = self.full_band(self.bottleneck(self.activation(x + self.band_bias)))
         return spectrum, x, EncoderState(phases[:, -1:], sums)
 
 
@@ -59,10 +66,15 @@ class BandDecoder(nn.Module):
         with torch.no_grad():
             for parameter in self.linears.parameters():
                 parameter.mul_(0.1)
+        self.harmonics = Harmonics(config) if config.harmonic_units else None
 
     def initial_state(self, batch: int) -> tuple[()]:
         return ()
 
     def forward(self, x: Tensor, spectrum: Tensor, state: tuple[()]) -> tuple[Tensor, tuple[()]]:
-        mask = self.linears(self.hidden(x)).float()
-        return (spectrum + multiply(mask[..., :2], spectrum)) * mask[..., 2:].sigmoid(), state
+        planes = self.linears(self.hidden(x)).float()
+        gate = planes[..., 2:].sigmoid()
+        mask = planes[..., :2] * gate + F.pad(gate, (0, 1))
+        if self.harmonics:
+            mask = self.harmonics(mask, spectrum)
+        return multiply(mask, spectrum), state

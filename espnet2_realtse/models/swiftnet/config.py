@@ -19,6 +19,8 @@ class SwiftNetConfig(Settings):
     """Ours: the network works on these bands in place of the bins, and masks the spectrum itself."""
     full_band_units: NonNegativeInt = 0
     """Ours, with `bands`: width of the layers that see a whole frame, in the encoder and after each pass."""
+    harmonic_units: NonNegativeInt = 0
+    """Ours, with `bands`: width of a last layer, which corrects the mask by the voices' pitches."""
     channels: PositiveInt = 256
     """Width of the encoder, the bottleneck and the mask."""
     hidden: PositiveInt = 64
@@ -60,6 +62,7 @@ class SwiftNetConfig(Settings):
             "unfold must not exceed half the bins": self.unfold <= self.bins(2),
             "cue_after names a pass beyond the last": max(self.cue_after) <= self.passes,
             "full_band_units needs bands": self.bands or not self.full_band_units,
+            "harmonic_units needs bands": self.bands or not self.harmonic_units,
         }
         if broken := [rule for rule, holds in rules.items() if not holds]:
             raise ValueError(broken[0])
