@@ -111,6 +111,8 @@ def test_other_speeds_move_the_enrollments_pitch_except_in_training(speed):
     assert model.eval().enroll(*enrollment, encode)["attention_valid"].tolist() == [[True, True, False] * 2]
     assert len(heard[1]) == int(2000 / speed)
     assert agreement_db(tone(5000 * speed, len(heard[1]))[40:-40], heard[1][40:-40]) > 50
+    model.enroll(tone(100, 96000)[None], torch.tensor([96000]), encode)
+    assert [len(wave) for wave in heard[2:]] == [96000, int(80000 / speed)]
     assert model.train().enroll(*enrollment, encode)["attention_valid"].shape == (1, 3)
 
 

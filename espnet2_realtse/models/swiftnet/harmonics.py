@@ -17,7 +17,8 @@ _TOP_HERTZ = 2500  # Above it, the harmonics of a moving pitch blur into each ot
 _PITCHES = 70 * (400 / 70) ** torch.linspace(0, 1, 128)  # Hz
 _COMPRESSION = 0.3
 _SOFTNESS = 1e-4  # Of a squared mask. Bounds the slope of the compression where a mask is 0 or 1.
-_SHARPNESS = 10
+# With these, a clear pitch wins the softmax, and its comb is about as large as the other planes.
+_COMB_SIZE, _SHARPNESS, _PLANE_GAIN = 0.6, 10, 3
 
 
 def _combs(hertz: Tensor) -> Tensor:
@@ -25,7 +26,7 @@ def _combs(hertz: Tensor) -> Tensor:
     hertz = hertz[:, None]
     miss = hertz - (hertz / _PITCHES).round() * _PITCHES
     peaks = torch.exp(-0.5 * (miss / (14 + 0.01 * hertz)) ** 2) * (hertz > _PITCHES / 2)
-    return 0.6 * (peaks - peaks.mean(0))
+    return _COMB_SIZE * (peaks - peaks.mean(0))
 
 
 def _mean_over_bins(x: Tensor) -> Tensor:
@@ -48,7 +49,7 @@ class Harmonics(nn.Module):
         self.bins, units = _TOP_HERTZ * config.window // SAMPLE_RATE, config.harmonic_units
         combs = _combs(torch.arange(self.bins) * SAMPLE_RATE / config.window)
         self.to_pitches, self.to_bins = nn.Parameter(combs), nn.Parameter(combs.T.contiguous())
-        self.enter = Linear(3 * 8, units)
+        self.enter = Linear(3 * 8, units)  # three bins of the eight planes
         self.bin_bias = nn.Parameter(torch.zeros(self.bins, units))
         self.layers = nn.ModuleList(Linear(3 * units, units) for _ in range(2))
         self.activation, self.softmax = nn.ReLU(), nn.Softmax(-1)
@@ -83,4 +84,4 @@ class Harmonics(nn.Module):
         """For each of (batch, frames, bins, 2), the comb of its likeliest pitches."""
         shapes = (voices * voices).mT
         shapes = shapes / (shapes * shapes).sum(3)[..., None] ** 0.5
-        return 3 * (self.softmax(_SHARPNESS * shapes @ self.to_pitches) @ self.to_bins).mT
+        return _PLANE_GAIN * (self.softmax(_SHARPNESS * shapes @ self.to_pitches) @ self.to_bins).mT
