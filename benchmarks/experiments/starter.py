@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from scipy import stats
 from scipy.signal import fftconvolve
 
 from espnet2_realtse import ExtractSpeech
@@ -53,17 +54,19 @@ def main() -> None:
 
         return run
 
-    def row(name: str, chosen: Sequence[Pair], condition: Condition) -> None:
-        before = np.mean([gain(pair, lambda _, *waves: extract(*waves)) for pair in chosen])
-        changed = np.mean([gain(pair, condition) for pair in chosen])
-        print(f"| {name} | {len(chosen)} | {before:.2f} | {changed:.2f} |", flush=True)
+    unchanged = {pair.id: gain(pair, lambda _, *waves: extract(*waves)) for pair in pairs}
 
-    print("| Change | Pairs | SI-SDRi before, dB | After |\n|---|---|---|---|")
+    def row(name: str, chosen: Sequence[Pair], condition: Condition) -> None:
+        changes = np.array([gain(pair, condition) - unchanged[pair.id] for pair in chosen])
+        low, high = stats.ttest_1samp(changes, 0).confidence_interval()
+        print(f"| {name} | {len(chosen)} | {changes.mean():.2f} [{low:.2f}, {high:.2f}] |", flush=True)
+
+    print("| Condition | Pairs | Change in SI-SDRi, dB |\n|---|---|---|")
     row("Input 30 dB quieter", pairs[::5], lambda _, *waves: extract(*(w * 10**-1.5 for w in waves)))
     row("Enrollment in a measured room", pairs, in_a_room)
     row("After 12 s of other speech", pairs[::3], after(12))
-    row("The same, on a few pairs", pairs[::27], after(12))
-    row("After 10 minutes, on those pairs", pairs[::27], after(600))
+    row("The same, on a few pairs", pairs[::13], after(12))
+    row("After 10 minutes, on those pairs", pairs[::13], after(600))
     mixtures = {pair.id: read_entry(pair.mixture) for pair in pairs}
     levels = [level_db(extract(wave, read_entry(absent[name])), wave) for name, wave in mixtures.items()]
     print(

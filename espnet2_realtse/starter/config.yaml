@@ -4,14 +4,14 @@ drop_last_iter: false
 dry_run: false
 iterator_type: task
 valid_iterator_type: null
-ngpu: 1
+ngpu: 0
 seed: 0
-num_workers: 7
+num_workers: 0
 num_att_plot: 0
-dist_backend: nccl
-dist_world_size: null
-dist_rank: null
-local_rank: 0
+dist_backend: gloo
+dist_world_size: 2
+dist_rank: 0
+local_rank: null
 dist_master_addr: null
 dist_master_port: null
 dist_launcher: null
@@ -50,7 +50,7 @@ accum_grad: 1
 no_forward_run: false
 resume: true
 train_dtype: float32
-use_amp: true
+use_amp: false
 log_interval: null
 use_matplotlib: false
 use_tensorboard: true
@@ -69,8 +69,8 @@ save_strategy: all
 adapter_conf: {}
 ignore_init_mismatch: false
 freeze_param: []
-num_iters_per_epoch: 1000
-batch_size: 48
+num_iters_per_epoch: 700
+batch_size: 8
 valid_batch_size: null
 batch_bins: 1000000
 valid_batch_bins: null
@@ -101,16 +101,18 @@ max_cache_size: 0.0
 max_cache_fd: 32
 allow_multi_rates: false
 valid_max_cache_size: null
-exclude_weight_decay: false
+exclude_weight_decay: true
 exclude_weight_decay_conf: {}
 optim: muon
 optim_conf:
-  lr: 0.003
-  weight_decay: 0.1
+  lr: 0.0008
+  weight_decay: 0.05
+  lr_factors:
+    extractor.model.decoder.harmonics: 5
 scheduler: warmupcosine
 scheduler_conf:
-  warmup_steps: 100
-  final_factor: 0.02
+  warmup_steps: 30
+  final_factor: 0.01
 init: null
 model_conf:
   num_spk: 1
@@ -154,6 +156,8 @@ extractor_conf:
     - 313
   - - 3
     - 875
+  full_band_units: 0
+  harmonic_units: 32
   channels: 96
   hidden: 96
   passes: 6
@@ -176,6 +180,9 @@ extractor_conf:
       heads: 2
       query_size: 512
       gated: true
+      other_speeds:
+      - 0.95
+      - 1.05
   cue_after:
   - 0
   - 3
@@ -183,14 +190,14 @@ extractor_conf:
   norm_across_bins: true
   compression: 0.3
   checkpoint_activations: false
-  compile: true
+  compile: false
 decoder: same
 decoder_conf: {}
 preprocessor: tse
 preprocessor_conf: {}
 required:
 - output_dir
-use_cuda_graph: true
+use_cuda_graph: false
 mixing:
   routes:
     simulated: 0.9
@@ -198,9 +205,9 @@ mixing:
   examples_per_epoch: 20000
   chunk_seconds: 4.0
   speaker_weights:
-  - 0.04
-  - 0.93
   - 0.03
+  - 0.95
+  - 0.02
   sir_db:
   - -6.0
   - 6.0
@@ -210,26 +217,26 @@ mixing:
   gain_probability: 1.0
   mixture:
     reverb_probability: 0.1
-    noise_probability: 0.15
-    noise_snr_db:
-    - 10.0
-    - 30.0
-    colour_probability: 0.15
-  enrollment:
-    reverb_probability: 0.25
     noise_probability: 0.1
     noise_snr_db:
     - 10.0
     - 30.0
     colour_probability: 0.15
+  enrollment:
+    reverb_probability: 0.55
+    noise_probability: 0.1
+    noise_snr_db:
+    - 10.0
+    - 30.0
+    colour_probability: 0.35
     seconds:
     - 4.032
     - 4.032
   room:
     rt60:
     - 0.1
-    - 0.5
-    measured_probability: 0.4
+    - 0.7
+    measured_probability: 0.6
     target: reverberant
   meetings:
     cross_enrollment_probability: 0.5
@@ -256,12 +263,11 @@ mixing:
     backchannel_seconds:
     - 0.3
     - 1.0
-  absent_probability: 0.12
+  absent_probability: 0.15
   partial_overlap_probability: 0.15
   short_clips: join
   speed_factors:
-  - 0.8
-  - 0.84
+  - 0.85
   - 0.88
   - 0.91
   - 0.94
@@ -271,13 +277,13 @@ mixing:
   - 1.06
   - 1.09
   - 1.12
-  - 1.16
-  - 1.2
-  voice_colour_db: 4.0
+  - 1.15
+  voice_colour_db: 3.0
+  same_voice_probability: 0.75
   speaker_sampling: duration
   same_corpus_probability: 0.8
   noise_weights: null
-  colour_db: 4.0
+  colour_db: 6.0
   cache_megabytes: 512.0
 fit_mixing_to_data: false
 valid_mixing:
@@ -302,13 +308,14 @@ loss:
   dnsmos: 0.0
   speaker: 0.0
   cleaned_share: 0.0
-  absent_weight: 2.5
+  ceiling_db: 25.0
+  absent_weight: 4.5
   log_l1_on: all
   speaker_encoder: Wespeaker/wespeaker-voxceleb-resnet34-LM
 speaker_id_weight: 0.0
-max_minutes: 13.0
-ema_decay: 0.998
-use_int16: false
+max_minutes: 63.0
+ema_decay: 0.995
+use_int16: true
 realtse_format: 1
 trained_on_metrics: false
 train_sources:
@@ -319,4 +326,4 @@ train_sources:
 valid_data: pairs
 initial_weights: null
 version: '202611'
-distributed: false
+distributed: true

@@ -29,12 +29,14 @@ def shrink(values):
     phases = {name: merge(entry, changes) for name, entry in values.get("phases", {}).items()}
     stand_ins = {"enhancer": {"kind": "wiener", "model": None}, "cleaning": None}
     stand_ins["projection"] = targets.projection and {"recognizer": None}
-    return merge(values, changes | {"phases": phases, "targets": stand_ins, "init_model": None})
+    return merge(
+        values, changes | {"phases": phases, "targets": stand_ins, "init_model": None, "init_param": []}
+    )
 
 
 @pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.stem)
 def test_every_config_builds_and_its_shrunken_form_takes_a_step(project, path):
-    assert "is valid" in project.succeed(enh_config=path, dry_run="true")
+    assert "is valid" in project.succeed(enh_config=path, enh_args="--init_param []", dry_run="true")
     project.config(shrink(load_yaml(path)))
     project.succeed()
     assert load_yaml(project.folder / "a/config.yaml")["trained_on_metrics"] == ("metrics" in path.stem)
