@@ -33,6 +33,12 @@ def _at_speed(wave: Tensor, lengths: Tensor, speed: float) -> tuple[Tensor, Tens
     return phases.mT.flatten(1), lengths * given // taken
 
 
+def _frames(encode: Encode, wave: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+    """The features, and which of their frames are valid."""
+    features, counts = encode(wave, lengths)
+    return features, valid_mask(counts.clamp(min=1), features.shape[1])
+
+
 class CrossAttention(nn.Module):
     """Needs no speaker encoder: both signals pass through the extractor's own."""
 
@@ -46,14 +52,12 @@ class CrossAttention(nn.Module):
     def enroll(self, wave: Tensor, lengths: Tensor, encode: Encode) -> Cue:
         start = wave[:, :_MOST_COPIED], lengths.clamp(max=_MOST_COPIED)
         copies = [_at_speed(*start, speed) for speed in self.other_speeds if not self.training]
-        encoded = [encode(*copy) for copy in [(wave, lengths), *copies]]
-        keys, values = self.attention.memorise(torch.cat([features for features, _ in encoded], dim=1))
-        valid = [valid_mask(counts.clamp(min=1), features.shape[1]) for features, counts in encoded]
-        return {
-            "attention_keys": keys,
-            "attention_values": values,
-            "attention_valid": torch.cat(valid, dim=1),
-        }
+        features, valid = _frames(encode, wave, lengths)
+        if copies:  # USEF's features are too large to copy for nothing
+            parts = (features, valid), *(_frames(encode, *copy) for copy in copies)
+            features, valid = (torch.cat(part, dim=1) for part in zip(*parts, strict=True))
+        keys, values = self.attention.memorise(features)
+        return {"attention_keys": keys, "attention_values": values, "attention_valid": valid}
 
     def forward(self, features: Tensor, cue: Cue) -> Tensor:
         return self.attention(
